@@ -1,0 +1,1 @@
+//! Records, expressions and pipelines for sensor streams, without I/O.

@@ -1,0 +1,1 @@
+//! Board protocols, odometry and motion control for differential robots, without I/O.

@@ -1,0 +1,1 @@
+//! A simulated differential robot, its board and its floor.

@@ -1,1 +1,18 @@
 //! Records, expressions and pipelines for sensor streams, without I/O.
+//!
+//! A [`Graph`] runs every [`PipelineConfig`] of a node over one namespace of streams of
+//! [`Record`]s. The operators behind its steps are in [`stages`], for use on any type.
+
+pub mod config;
+mod graph;
+mod problem;
+mod record;
+mod rejections;
+pub mod stages;
+mod steps;
+
+pub use config::PipelineConfig;
+pub use graph::{Graph, PipelineStats, StreamId, check_name};
+pub use problem::{Problem, nearest};
+pub use record::{Layout, Record, Slot, Value};
+pub use rejections::Rejections;

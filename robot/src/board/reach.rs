@@ -1,0 +1,72 @@
+//! Whether wheels could have made a change in the counts.
+
+use std::time::Duration;
+
+use crate::{Settings, Wheels};
+
+/// Limits on counts, in the board's own channel order.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    ticks_per_metre: f64,
+    top_speed: f64,
+}
+
+/// The last counts that were believed, and how fast they were changing.
+#[derive(Clone, Copy)]
+pub(super) struct Trend {
+    counts: Wheels<i32>,
+    ticks_per_second: Wheels<f64>,
+}
+
+impl Trend {
+    pub fn at_rest(counts: Wheels<i32>) -> Self {
+        Self {
+            counts,
+            ticks_per_second: Wheels::both(0.0),
+        }
+    }
+
+    pub fn then(self, counts: Wheels<i32>, elapsed: Duration) -> Self {
+        let seconds = elapsed.as_secs_f64().max(0.001);
+        Self {
+            counts,
+            ticks_per_second: self.step(counts).scaled(1.0 / seconds),
+        }
+    }
+
+    /// How many ticks each count is from where steady wheels would have put it.
+    pub fn surprise(self, counts: Wheels<i32>, elapsed: Duration) -> Wheels<f64> {
+        self.step(counts)
+            .minus(self.ticks_per_second.scaled(elapsed.as_secs_f64()))
+            .map(f64::abs)
+    }
+
+    fn step(self, counts: Wheels<i32>) -> Wheels<f64> {
+        counts.zip(self.counts, |new, old| f64::from(new.wrapping_sub(old)))
+    }
+}
+
+impl Reach {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            ticks_per_metre: 1.0 / settings.geometry().tick().mean(),
+            // Far above `max_speed`, because people push robots and spin their wheels by hand.
+            top_speed: (4.0 * settings.max_speed).max(10.0),
+        }
+    }
+
+    pub fn is_possible(self, from: Trend, counts: Wheels<i32>, elapsed: Duration) -> bool {
+        from.step(counts).peak()
+            <= self.top_speed * elapsed.as_secs_f64() * self.ticks_per_metre + self.slack()
+    }
+
+    /// Whether the counts are so near the trend that believing them cannot make the pose leap.
+    pub fn is_smooth(self, from: Trend, counts: Wheels<i32>, elapsed: Duration) -> bool {
+        from.surprise(counts, elapsed).peak() <= self.slack()
+    }
+
+    /// The surprise, in ticks, that ordinary driving causes.
+    pub fn slack(self) -> f64 {
+        0.01 * self.ticks_per_metre + 2.0
+    }
+}

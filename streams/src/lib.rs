@@ -6,7 +6,7 @@ mod clock;
 mod error;
 mod overflow;
 mod protocol;
-mod stage;
+pub mod stage;
 mod supervisor;
 mod time;
 
@@ -18,6 +18,6 @@ pub use clock::{Alarm, Clock};
 pub use error::Error;
 pub use overflow::Overflow;
 pub use protocol::{Publisher, Subscriber, Subscription};
-pub use stage::Stage;
+pub use stage::{Intake, Stage};
 pub use supervisor::{Lifecycle, RestartPolicy, Supervisor, panic_message};
 pub use time::Time;

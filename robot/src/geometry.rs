@@ -64,6 +64,16 @@ impl Wheels<f64> {
         self.map(|value| value * factor)
     }
 
+    /// The same ratio, with neither magnitude above `limit`.
+    pub fn limited(self, limit: f64) -> Self {
+        let peak = self.peak();
+        if peak > limit {
+            self.map(|value| value / peak * limit)
+        } else {
+            self
+        }
+    }
+
     pub fn negated_if(self, negate: Wheels<bool>) -> Self {
         self.zip(negate, |value, negate| if negate { -value } else { value })
     }

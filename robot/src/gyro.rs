@@ -27,10 +27,12 @@ pub(crate) struct Gyro {
     /// Samples have covered all the time since the last frame.
     unbroken: bool,
     frame_at: Duration,
-    ticked_at: Duration,
+    ticked_at: Option<Duration>,
     bias: f64,
     rest_seconds: f64,
     slip: f64,
+    /// The wheels have managed without the gyro, and go on doing so until its bias is known.
+    joined_late: bool,
 }
 
 impl Gyro {
@@ -51,24 +53,25 @@ impl Gyro {
     /// Forgets the turn so far, because the wheels' share of it is unknown.
     pub fn skip_to(&mut self, now: Duration) {
         self.end_frame(now);
-        self.ticked_at = now;
+        self.ticked_at = self.ticked_at.and(Some(now));
     }
 
     /// The best estimate of the turn since the last frame.
     pub fn fuse(&mut self, by_wheels: f64, wheels_still: bool, now: Duration) -> f64 {
         let seconds = now.saturating_sub(self.frame_at).as_secs_f64();
         if !wheels_still {
-            self.ticked_at = now;
+            self.ticked_at = Some(now);
         }
         let Some(raw) = self.end_frame(now) else {
             self.slip = 0.0;
+            self.joined_late |= !wheels_still;
             return by_wheels;
         };
         let by_gyro = raw - self.bias * seconds;
         self.slip += (by_wheels - by_gyro - self.slip * seconds) / (SLIP_MEMORY + seconds);
 
-        let slipping = self.slip().1;
-        if now.saturating_sub(self.ticked_at) >= SETTLING && seconds > 0.0 {
+        if self.is_at_rest() && seconds > 0.0 {
+            let slipping = self.slip().1;
             // A turn that the wheels do not see, such as the robot being carried, is no bias. It
             // counts for a little all the same, so that a wrongly learnt bias does not last for ever.
             let weight = if slipping { seconds / 50.0 } else { seconds };
@@ -76,7 +79,7 @@ impl Gyro {
             self.bias += by_gyro / seconds * (weight / self.rest_seconds).min(1.0);
             return if slipping { by_gyro } else { 0.0 };
         }
-        if self.knows_bias() || slipping {
+        if self.knows_bias() || !self.joined_late {
             by_gyro
         } else {
             by_wheels
@@ -85,11 +88,17 @@ impl Gyro {
 
     /// The wheels' turn rate less the gyro's, and whether that is more than noise.
     pub fn slip(&self) -> (f64, bool) {
-        let noise = if self.knows_bias() { SLIP } else { WORST_BIAS };
+        let learning = !self.knows_bias() && (self.is_at_rest() || self.joined_late);
+        let noise = if learning { WORST_BIAS } else { SLIP };
         (
             self.slip,
             self.slip.abs() > noise + 2.0 * self.tick_turn / SLIP_MEMORY,
         )
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.ticked_at
+            .is_none_or(|ticked| self.frame_at.saturating_sub(ticked) >= SETTLING)
     }
 
     fn knows_bias(&self) -> bool {

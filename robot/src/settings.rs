@@ -133,7 +133,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            full_speed: 0.8,
+            full_speed: 1.2,
             stall_time: Duration::from_secs(1),
             line_sensor_ahead: 0.04,
             line_sensor_spacing: 0.012,

@@ -129,16 +129,12 @@ impl Host {
                 let elapsed = now.saturating_sub(then);
                 // With no clock on the board, a restart shows only as a pause or as zeroed counts.
                 let paused = elapsed > super::patience(self.period);
-                let zeroed = |counts| counts == Wheels::both(0);
                 let smooth = self.reach.is_smooth(trend, counts, elapsed);
                 let agrees = |&(earlier, at): &(Wheels<i32>, Duration)| {
                     self.reach
                         .is_possible(Trend::at_rest(earlier), counts, now.saturating_sub(at))
                 };
-                if paused
-                    || (zeroed(counts)
-                        && trend.surprise(counts, elapsed).peak() > self.reach.slack() / 2.0)
-                {
+                if paused || (!smooth && self.reach.is_fresh_start(trend, counts, elapsed)) {
                     None
                 } else if smooth {
                     Some((trend, elapsed))

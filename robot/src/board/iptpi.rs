@@ -204,6 +204,11 @@ impl Host {
         Some((anchor, anchor.reaches(self.reach, millis, counts)?))
     }
 
+    fn goes_on_smoothly(&self, millis: u32, counts: Wheels<i32>) -> bool {
+        self.continued(millis, counts)
+            .is_some_and(|(anchor, elapsed)| self.reach.is_smooth(anchor.trend, counts, elapsed))
+    }
+
     /// The frame that `bytes` begin with, if it is to be believed.
     fn judge(&self, bytes: &[u8], quiet: bool) -> Result<Packet, Doubt> {
         let packet = Packet::parse(bytes)?;
@@ -220,10 +225,10 @@ impl Host {
             }
             Packet::Encoders { millis, counts } => {
                 if let Some((anchor, elapsed)) = self.continued(millis, counts) {
-                    let surprise = anchor.trend.surprise(counts, elapsed);
                     let on_time = packet.millis_since(anchor.millis) <= LONGEST_STEP;
-                    if !(on_time && surprise.peak() <= self.reach.slack()) {
-                        self.bear_out(anchor, packet, surprise, rest, quiet)?;
+                    if !(on_time && self.reach.is_smooth(anchor.trend, counts, elapsed)) {
+                        let spike = self.reach.is_spike(anchor.trend, counts, elapsed);
+                        self.bear_out(packet, spike, rest, quiet)?;
                     }
                     return Ok(packet);
                 }
@@ -235,9 +240,8 @@ impl Host {
     /// Checks an abrupt frame against what follows it.
     fn bear_out(
         &self,
-        anchor: Anchor,
         abrupt: Packet,
-        surprise: Wheels<f64>,
+        spike: bool,
         mut rest: &[u8],
         quiet: bool,
     ) -> Result<(), Doubt> {
@@ -251,14 +255,8 @@ impl Host {
             };
             rest = &rest[last.length()..];
             if let Packet::Encoders { millis, counts } = last {
-                // A damaged byte throws one count out for one frame.
-                let slack = self.reach.slack();
-                let one_wheel =
-                    surprise.left.min(surprise.right) <= slack && surprise.peak() > 2.0 * slack;
-                let returns = anchor
-                    .reaches(self.reach, millis, counts)
-                    .is_some_and(|elapsed| self.reach.is_smooth(anchor.trend, counts, elapsed));
-                return if one_wheel && returns {
+                let out_of_order = last.millis_since(abrupt.millis()) < 0;
+                return if out_of_order || (spike && self.goes_on_smoothly(millis, counts)) {
                     Err(Doubt::Invalid)
                 } else {
                     Ok(())
@@ -270,7 +268,7 @@ impl Host {
 
     fn begins_run(&self, bytes: &[u8], quiet: bool) -> Result<(), Doubt> {
         match self.run(bytes, 3) {
-            Ok(_) if self.is_one_byte_late(bytes) => Err(Doubt::Invalid),
+            Ok(_) if self.is_misaligned(bytes) => Err(Doubt::Invalid),
             Ok(_) => Ok(()),
             Err(Doubt::NeedMore) if quiet => {
                 // A slow board's first frames, each with quiet on both sides.
@@ -301,7 +299,9 @@ impl Host {
                     from.reaches(self.reach, millis, counts)
                         .is_some_and(|elapsed| !elapsed.is_zero())
                 };
-                if !anchor.is_none_or(advances) {
+                // If the old counts go on after it, the first frame was damage and no restart.
+                let damaged = anchor.is_some() && self.goes_on_smoothly(millis, counts);
+                if damaged || !anchor.is_none_or(advances) {
                     return Err(Doubt::Invalid);
                 }
                 anchor = Some(Anchor::new(millis, counts));
@@ -315,18 +315,18 @@ impl Host {
         }
     }
 
-    /// From 4.7 to 9.3 hours of board time, the time's first byte looks like a tag. Read from there,
-    /// a fast board's frames agree with each other, with times and counts 256 times too large.
-    fn is_one_byte_late(&self, bytes: &[u8]) -> bool {
-        let size = |bytes| match Packet::parse(bytes) {
-            Ok(Packet::Encoders { counts, .. }) => Some(counts.map(f64::from).peak()),
-            _ => None,
+    /// A time or count whose first byte is 1 looks like a tag. Read from there, a slowly changing
+    /// value can pass for a clock that steps by multiples of 256 ms. Any other reading is likelier.
+    fn is_misaligned(&self, bytes: &[u8]) -> bool {
+        let step_from = |at: usize| {
+            let first = Packet::parse(&bytes[at..]).ok()?;
+            let second = Packet::parse(&bytes[at + first.length()..]).ok()?;
+            (self.run(&bytes[at..], 2).ok()? == 2 * ENCODERS_LENGTH)
+                .then(|| second.millis_since(first.millis()))
         };
-        let earlier = &bytes[ENCODERS_LENGTH - 1..];
-        self.run(earlier, 2).is_ok()
-            && size(earlier)
-                .zip(size(bytes))
-                .is_some_and(|(theirs, ours)| theirs <= ours + 1.0)
+        // The false clock's last byte is the next field's first, which may itself step by one.
+        step_from(0).is_some_and(|step| step > 1 && (step + 1) % 256 <= 2)
+            && (1..ENCODERS_LENGTH).any(|at| step_from(at).is_some())
     }
 }
 

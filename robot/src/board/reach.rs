@@ -16,6 +16,8 @@ pub(super) struct Reach {
 pub(super) struct Trend {
     counts: Wheels<i32>,
     ticks_per_second: Wheels<f64>,
+    /// The largest recent surprise, once there has been a step to judge by.
+    roughness: Option<f64>,
 }
 
 impl Trend {
@@ -23,6 +25,7 @@ impl Trend {
         Self {
             counts,
             ticks_per_second: Wheels::both(0.0),
+            roughness: None,
         }
     }
 
@@ -31,11 +34,16 @@ impl Trend {
         Self {
             counts,
             ticks_per_second: self.step(counts).scaled(1.0 / seconds),
+            roughness: Some(
+                self.surprise(counts, elapsed)
+                    .peak()
+                    .max(0.8 * self.roughness.unwrap_or(0.0)),
+            ),
         }
     }
 
     /// How many ticks each count is from where steady wheels would have put it.
-    pub fn surprise(self, counts: Wheels<i32>, elapsed: Duration) -> Wheels<f64> {
+    fn surprise(self, counts: Wheels<i32>, elapsed: Duration) -> Wheels<f64> {
         self.step(counts)
             .minus(self.ticks_per_second.scaled(elapsed.as_secs_f64()))
             .map(f64::abs)
@@ -65,8 +73,21 @@ impl Reach {
         from.surprise(counts, elapsed).peak() <= self.slack()
     }
 
+    /// Whether one count alone has jumped out of a calm trend, as a damaged byte makes it do.
+    pub fn is_spike(self, from: Trend, counts: Wheels<i32>, elapsed: Duration) -> bool {
+        let Wheels { left, right } = from.surprise(counts, elapsed);
+        left.min(right).max(from.roughness.unwrap_or(f64::INFINITY)) <= self.slack()
+            && left.max(right) > 2.0 * self.slack()
+    }
+
+    /// Whether the counts could have started again from zero since the trend's.
+    pub fn is_fresh_start(self, from: Trend, counts: Wheels<i32>, elapsed: Duration) -> bool {
+        counts.map(f64::from).peak()
+            <= from.ticks_per_second.peak() * elapsed.as_secs_f64() + self.slack()
+    }
+
     /// The surprise, in ticks, that ordinary driving causes.
-    pub fn slack(self) -> f64 {
+    fn slack(self) -> f64 {
         0.01 * self.ticks_per_metre + 2.0
     }
 }

@@ -50,7 +50,7 @@ pub(crate) fn unknown<'a>(
     name: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> String {
-    const LISTED: usize = 40;
+    const LISTED: usize = 60;
     let known: Vec<_> = known.into_iter().collect();
     let guess = nearest(name, known.iter().copied())
         .map(|guess| format!(" (did you mean `{guess}`?)"))

@@ -1,7 +1,9 @@
 //! All of a node's pipelines, running over one namespace of streams.
 
+mod chain;
 mod pipeline;
 mod plan;
+mod stats;
 
 use std::time::Duration;
 
@@ -10,9 +12,10 @@ use trundle_streams::Time;
 
 use crate::problem::unknown;
 use crate::{PipelineConfig, Problem, Record};
-pub use pipeline::PipelineStats;
-use pipeline::{Pipeline, Queue};
+use chain::Queue;
+use pipeline::Pipeline;
 pub use plan::check_name;
+pub use stats::PipelineStats;
 
 /// Removed streams keep their ids, so this bounds what remote changes can make a graph remember.
 const MAX_NAMES_EVER: usize = 20_000;
@@ -36,6 +39,8 @@ struct Stream {
     writer: Option<usize>,
     /// The indexes of the pipelines that read it.
     readers: Vec<usize>,
+    /// The pipelines that join it, each with the index of the step.
+    joins: Vec<(usize, usize)>,
 }
 
 /// Running pipelines. `S` is the config of a sink.
@@ -45,6 +50,8 @@ pub struct Graph<S> {
     streams: IndexMap<String, Stream>,
     /// Each comes after those that it reads.
     pipelines: Vec<Pipeline<S>>,
+    /// The indexes of the pipelines that have a join.
+    joiners: Vec<usize>,
     queue: Queue,
 }
 
@@ -57,7 +64,8 @@ impl<S> Graph<S> {
         let mut graph = Self {
             streams: IndexMap::new(),
             pipelines: Vec::new(),
-            queue: Queue::new(),
+            joiners: Vec::new(),
+            queue: Queue::default(),
         };
         for name in sources {
             let stream = graph.streams.entry(name.as_ref().to_owned());
@@ -78,14 +86,20 @@ impl<S> Graph<S> {
         self.streams.get_index(stream.0).expect("ids stay valid").0
     }
 
-    /// Every stream, sources first.
+    /// Every stream, sources first. A branch of a split is called `pipeline.branch`.
     pub fn streams(&self) -> impl Iterator<Item = (StreamId, &str)> {
         (self.streams.keys()).filter_map(|name| Some((self.stream(name)?, name.as_str())))
     }
 
     /// Every pipeline's stream, name and present config, each after those that it reads.
     pub fn pipelines(&self) -> impl Iterator<Item = (StreamId, &str, &PipelineConfig<S>)> {
-        (self.pipelines.iter()).map(|each| (each.stream, self.name(each.stream), &each.config))
+        (self.pipelines.iter())
+            .map(|each| (each.outputs[0], self.name(each.outputs[0]), &each.config))
+    }
+
+    /// The pipeline that writes a stream, as its own or as a branch of a split.
+    pub fn writer(&self, stream: StreamId) -> Option<&str> {
+        Some(self.name(self.pipelines[self.streams[stream.0].writer?].outputs[0]))
     }
 
     /// The present config of the pipeline called `name`.
@@ -95,7 +109,7 @@ impl<S> Graph<S> {
 
     /// The counters of the pipeline called `name`.
     pub fn stats(&self, name: &str) -> Option<PipelineStats> {
-        Some(self.pipelines[self.find(name).ok()?].stats())
+        Some(self.pipelines[self.find(name).ok()?].stats(name))
     }
 
     /// Puts a record on a stream and runs everything that follows from it.
@@ -107,8 +121,9 @@ impl<S> Graph<S> {
         now: Time,
         mut out: impl FnMut(StreamId, &Record),
     ) {
+        self.queue.refuel();
         self.deliver(stream, record, now, &mut out);
-        self.drain(now, &mut out);
+        self.settle(now, &mut out);
     }
 
     /// When [`timer`](Self::timer) should next be called. Any other call may change it.
@@ -166,7 +181,7 @@ impl<S> Graph<S> {
         let own = |(index, _, stream): (usize, _, &Stream)| {
             stream
                 .writer
-                .filter(|at| self.pipelines[*at].stream.0 == index)
+                .filter(|at| self.pipelines[*at].outputs[0].0 == index)
         };
         self.streams.get_full(name).and_then(own).ok_or_else(|| {
             let names = self.pipelines().map(|(_, name, _)| name);
@@ -199,7 +214,7 @@ impl<S> Graph<S> {
                 let message = "too many names have been used since the start; reuse one or restart";
                 problems.push(Problem::new(["pipeline", &name], message));
             }
-            match Pipeline::new(config, StreamId(0)) {
+            match Pipeline::new(config) {
                 Ok(pipeline) => built.push((name, pipeline)),
                 Err(problem) => problems.push(problem.under(["pipeline", &name])),
             }
@@ -212,7 +227,8 @@ impl<S> Graph<S> {
             self.pipelines.remove(old);
         }
         for (name, mut pipeline) in built {
-            pipeline.stream = self.id_for(name);
+            let outputs = plan::outputs(&name, &pipeline.config).into_iter();
+            pipeline.outputs = outputs.map(|link| self.id_for(link.stream)).collect();
             self.pipelines.push(pipeline);
         }
         let mut unordered: Vec<_> = self.pipelines.drain(..).map(Some).collect();
@@ -232,25 +248,47 @@ impl<S> Graph<S> {
         for stream in self.streams.values_mut() {
             stream.writer = None;
             stream.readers.clear();
+            stream.joins.clear();
         }
+        self.joiners.clear();
         for (at, pipeline) in self.pipelines.iter().enumerate() {
-            self.streams[pipeline.stream.0].writer = Some(at);
-            for (input, _) in plan::inputs(&pipeline.config) {
-                self.streams[input].readers.push(at);
+            for output in &pipeline.outputs {
+                self.streams[output.0].writer = Some(at);
             }
+            for input in plan::inputs(&pipeline.config) {
+                let stream = &mut self.streams[&input.stream];
+                match input.step {
+                    Some(step) => stream.joins.push((at, step)),
+                    None => stream.readers.push(at),
+                }
+            }
+            self.joiners.extend(pipeline.joins().then_some(at));
         }
     }
 
     fn wake(&mut self, now: Time, ended: bool, mut out: impl FnMut(StreamId, &Record)) {
         for at in 0..self.pipelines.len() {
             self.pipelines[at].wake(now, ended, &mut self.queue);
-            self.drain(now, &mut out);
+            self.queue.refuel_for_backlog();
+            self.settle(now, &mut out);
+        }
+    }
+
+    /// Runs the records in the queue to their ends. A pipeline that joins goes after all else that
+    /// is upstream, so that it sees what its other stream made of the same record.
+    #[inline]
+    fn settle(&mut self, now: Time, out: &mut impl FnMut(StreamId, &Record)) {
+        self.drain(now, out);
+        for index in 0..self.joiners.len() {
+            while self.pipelines[self.joiners[index]].take_deferred(now, &mut self.queue) {
+                self.drain(now, out);
+            }
         }
     }
 
     #[inline]
     fn drain(&mut self, now: Time, out: &mut impl FnMut(StreamId, &Record)) {
-        while let Some((stream, record)) = self.queue.pop_front() {
+        while let Some((stream, record)) = self.queue.pop() {
             self.deliver(stream, record, now, out);
         }
     }
@@ -264,7 +302,11 @@ impl<S> Graph<S> {
         out: &mut impl FnMut(StreamId, &Record),
     ) {
         out(stream, &record);
-        if let Some((last, others)) = self.streams[stream.0].readers.split_last() {
+        let stream = &self.streams[stream.0];
+        for (reader, step) in &stream.joins {
+            self.pipelines[*reader].push_joined(*step, record.clone(), now, &mut self.queue);
+        }
+        if let Some((last, others)) = stream.readers.split_last() {
             for reader in others {
                 self.pipelines[*reader].push(record.clone(), now, &mut self.queue);
             }

@@ -4,104 +4,56 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use serde::Serialize;
-use trundle_streams::{Stage, Time};
+use trundle_streams::{Stage, Time, panic_message};
 
-use super::StreamId;
-use crate::stages::Period;
-use crate::steps::{self, BoxedStep};
-use crate::{PipelineConfig, Problem, Record, Rejections};
+use super::chain::{Queue, Run};
+use super::stats::{Meter, PipelineStats};
+use super::{StreamId, plan};
+use crate::expr::Context;
+use crate::stages::{Caps, Period};
+use crate::steps::{self, Compiled};
+use crate::{PipelineConfig, Problem, Record};
 
-/// Records on their way to a stream.
-pub(super) type Queue = VecDeque<(StreamId, Record)>;
-
-/// What a pipeline has done since it was deployed, and what it holds now.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct PipelineStats {
-    /// The streams it reads.
-    pub inputs: Vec<String>,
-    /// Its period, if it has one.
-    #[serde(with = "humantime_serde")]
-    pub period: Option<Duration>,
-    /// Whether it is paused.
-    pub paused: bool,
-    /// Records offered to it, paused or not.
-    pub records_in: u64,
-    /// Records it passed on.
-    pub records_out: u64,
-    /// The size of `records_in` as JSON, estimated from a sample of them.
-    pub bytes_in: u64,
-    /// The size of `records_out` as JSON, estimated from a sample of them.
-    pub bytes_out: u64,
-    /// Records lost to a cap or a panic.
-    pub dropped: u64,
-    /// Records left out because their event time was too far from their neighbours'.
-    pub late: u64,
-    /// Records that a step could not use, and why.
-    pub rejected: Rejections,
-    /// Keys that it keeps state for.
-    pub keys: usize,
-    /// Records that its windows hold.
-    pub held: usize,
-    /// How often it panicked and was rebuilt.
-    pub panics: u64,
-}
-
-/// Counts records and their bytes. Writing every record out would cost more than most pipelines.
-#[derive(Default)]
-struct Meter {
-    records: u64,
-    bytes: u64,
-    size: u64,
-    json: Vec<u8>,
-}
-
-impl Meter {
-    /// A prime, so that streams which take turns are all sampled.
-    const EVERY: u64 = 251;
-
-    #[inline]
-    fn count(&mut self, record: &Record) {
-        if self.records < Self::EVERY || self.records.is_multiple_of(Self::EVERY) {
-            self.json.clear();
-            record.write_json(&mut self.json);
-            self.size = self.json.len() as u64;
-        }
-        self.records += 1;
-        self.bytes += self.size;
-    }
-}
-
-/// Where the end of a pipeline puts its records.
-struct Outlet<'a> {
-    stream: StreamId,
-    meter: &'a mut Meter,
-    queue: &'a mut Queue,
-}
+const MAX_STEPS: usize = 100;
 
 pub(super) struct Pipeline<S> {
     pub config: PipelineConfig<S>,
-    pub stream: StreamId,
+    /// Its own stream, and then its branches.
+    pub outputs: Vec<StreamId>,
     pub paused: bool,
     period: Period<Record>,
-    steps: Vec<BoxedStep>,
+    steps: Vec<Compiled>,
+    /// If it has a join, the records that wait for the other streams to catch up.
+    deferred: Option<VecDeque<Record>>,
+    context: Context,
     taken: Meter,
     passed: Meter,
     panics: u64,
 }
 
 impl<S> Pipeline<S> {
-    pub fn new(config: PipelineConfig<S>, stream: StreamId) -> Result<Self, Problem> {
+    pub fn new(config: PipelineConfig<S>) -> Result<Self, Problem> {
+        let context = Context::new(caps(&config)?);
+        let steps = compile(&config, &context)?;
         Ok(Self {
             period: Period::new(config.period.unwrap_or_default()),
-            steps: compile(&config)?,
+            deferred: steps
+                .iter()
+                .any(|step| matches!(step, Compiled::Join { .. }))
+                .then(VecDeque::new),
+            steps,
             config,
-            stream,
+            outputs: Vec::new(),
             paused: false,
+            context,
             taken: Meter::default(),
             passed: Meter::default(),
             panics: 0,
         })
+    }
+
+    pub fn joins(&self) -> bool {
+        self.deferred.is_some()
     }
 
     pub fn set_period(&mut self, period: Duration) {
@@ -112,36 +64,43 @@ impl<S> Pipeline<S> {
     #[inline]
     pub fn push(&mut self, record: Record, now: Time, queue: &mut Queue) {
         self.taken.count(&record);
-        self.run(queue, |period, steps, outlet| {
+        match &mut self.deferred {
+            Some(deferred) => deferred.push_back(record),
+            None => self.take(record, now, queue),
+        }
+    }
+
+    /// Runs one deferred record, if there is one.
+    pub fn take_deferred(&mut self, now: Time, queue: &mut Queue) -> bool {
+        let record = self.deferred.as_mut().and_then(VecDeque::pop_front);
+        record.map(|record| self.take(record, now, queue)).is_some()
+    }
+
+    #[inline]
+    fn take(&mut self, record: Record, now: Time, queue: &mut Queue) {
+        self.run(now, queue, |run, period, steps| {
             if let Some(record) = period.push(record, now) {
-                feed(steps, record, now, outlet);
+                run.feed(steps, record);
             }
+        });
+    }
+
+    pub fn push_joined(&mut self, step: usize, record: Record, now: Time, queue: &mut Queue) {
+        self.run(now, queue, |run, _, steps| {
+            run.feed_join(&mut steps[step], Some(record))
         });
     }
 
     /// Tells each stage in turn that time has passed, or that input has `ended`.
     pub fn wake(&mut self, now: Time, ended: bool, queue: &mut Queue) {
-        self.run(queue, |period, mut steps, outlet| {
-            let mut stage: &mut dyn Stage<Record, Out = Record> = period;
-            loop {
-                if ended {
-                    stage.finish(now);
-                } else {
-                    stage.timer(now);
-                }
-                while let Some(record) = stage.pull(now) {
-                    feed(steps, record, now, outlet);
-                }
-                let Some((next, rest)) = steps.split_first_mut() else {
-                    break;
-                };
-                (stage, steps) = (next.as_mut(), rest);
-            }
+        self.run(now, queue, |run, period, steps| {
+            run.wake(period, steps, ended);
+            run.wake_steps(steps, ended);
         });
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        let steps = self.steps.iter().filter_map(|step| step.deadline());
+        let steps = self.steps.iter().filter_map(Compiled::deadline);
         steps
             .chain(self.period.deadline())
             .min()
@@ -151,57 +110,122 @@ impl<S> Pipeline<S> {
     #[inline]
     fn run(
         &mut self,
+        now: Time,
         queue: &mut Queue,
-        work: impl FnOnce(&mut Period<Record>, &mut [BoxedStep], &mut Outlet),
+        work: impl FnOnce(&mut Run, &mut Period<Record>, &mut [Compiled]),
     ) {
         if self.paused {
             return;
         }
-        let mut outlet = Outlet {
-            stream: self.stream,
-            meter: &mut self.passed,
+        let mut run = Run {
+            now,
+            outputs: &self.outputs,
+            passed: &mut self.passed,
+            ledger: &self.context.ledger,
             queue,
         };
-        let work = AssertUnwindSafe(|| work(&mut self.period, &mut self.steps, &mut outlet));
-        if catch_unwind(work).is_err() {
-            self.panics += 1;
-            self.period = Period::new(self.config.period.unwrap_or_default());
-            self.steps = compile(&self.config).expect("it compiled before");
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| {
+            work(&mut run, &mut self.period, &mut self.steps)
+        })) {
+            self.rebuild(panic_message(&*panic));
         }
     }
 
-    pub fn stats(&self) -> PipelineStats {
+    #[cold]
+    fn rebuild(&mut self, cause: &str) {
+        self.panics += 1;
+        self.context
+            .ledger
+            .count_dropped(&format!("the pipeline panicked and was rebuilt: {cause}"));
+        self.context.forget_steps();
+        self.period = Period::new(self.config.period.unwrap_or_default());
+        self.steps = compile(&self.config, &self.context).expect("it compiled before");
+    }
+
+    pub fn stats(&self, name: &str) -> PipelineStats {
+        let usage = self.context.ledger.usage();
+        let names = |links: Vec<plan::Link>| links.into_iter().map(|link| link.stream);
         PipelineStats {
-            inputs: self.config.from.0.clone(),
+            inputs: names(plan::inputs(&self.config)).collect(),
+            branches: names(plan::outputs(name, &self.config)).skip(1).collect(),
             period: self.config.period,
             paused: self.paused,
             records_in: self.taken.records,
             records_out: self.passed.records,
             bytes_in: self.taken.bytes,
             bytes_out: self.passed.bytes,
-            dropped: self.panics,
+            dropped: usage.dropped,
+            late: usage.late,
+            rejected: usage.rejected,
+            unknown: usage.unknown,
+            missing: self.context.missing(),
+            keys: usage.keys,
+            held: usage.held,
             panics: self.panics,
-            ..PipelineStats::default()
         }
     }
 }
 
-fn compile<S>(config: &PipelineConfig<S>) -> Result<Vec<BoxedStep>, Problem> {
+fn caps<S>(config: &PipelineConfig<S>) -> Result<Caps, Problem> {
+    let default = Caps::default();
+    let caps = Caps {
+        keys: config.max_keys.unwrap_or(default.keys),
+        held: config.max_records.unwrap_or(default.held),
+        key_idle: config.key_idle,
+    };
+    let zeros = [
+        ("max_keys", caps.keys == 0),
+        ("max_records", caps.held == 0),
+        ("key_idle", caps.key_idle == Some(Duration::ZERO)),
+    ];
+    match zeros.into_iter().find(|(_, is_zero)| *is_zero) {
+        Some((key, _)) => Err(Problem::new([key], "this must be more than zero")),
+        None => Ok(caps),
+    }
+}
+
+fn compile<S>(config: &PipelineConfig<S>, context: &Context) -> Result<Vec<Compiled>, Problem> {
+    if config.steps.len() > MAX_STEPS {
+        return Err(Problem::new(
+            ["steps"],
+            format!("a pipeline has at most {MAX_STEPS} steps"),
+        ));
+    }
     let compile = |(index, step): (usize, _)| {
-        steps::compile(step).map_err(|problem| problem.under(["steps", &index.to_string()]))
+        steps::compile(step, context)
+            .map_err(|problem| problem.under(["steps", &index.to_string()]))
     };
     config.steps.iter().enumerate().map(compile).collect()
 }
 
-fn feed(steps: &mut [BoxedStep], record: Record, now: Time, outlet: &mut Outlet) {
-    let Some((step, rest)) = steps.split_first_mut() else {
-        outlet.meter.count(&record);
-        return outlet.queue.push_back((outlet.stream, record));
-    };
-    if let Some(record) = step.push(record, now) {
-        feed(rest, record, now, outlet);
-    }
-    while let Some(record) = step.pull(now) {
-        feed(rest, record, now, outlet);
+#[cfg(test)]
+mod tests {
+    use trundle_streams::stage;
+
+    use super::*;
+    use crate::{Graph, Layout};
+
+    #[test]
+    fn a_panic_rebuilds_only_its_own_pipeline() {
+        let config = r#"{"from":"in","steps":[{"on_change":{"fields":{"x":5}}}]}"#;
+        let pipeline = |name: &str| (name.to_owned(), serde_json::from_str(config).unwrap());
+        let mut graph = Graph::<()>::new(["in"], [pipeline("bad"), pipeline("good")]).unwrap();
+        let bomb =
+            stage::filter(|record: &Record| record.number("x") != Some(2.0) || panic!("boom"));
+        graph.pipelines[0]
+            .steps
+            .insert(0, Compiled::Plain(Box::new(bomb)));
+
+        let (input, layout) = (graph.stream("in").unwrap(), Layout::new(["x"]));
+        for x in [1.0, 2.0, 3.0] {
+            graph.push(input, layout.record(Time::ZERO, [x]), Time::ZERO, |_, _| {});
+        }
+        let [bad, good] = ["bad", "good"].map(|name| graph.stats(name).unwrap());
+        assert_eq!(
+            (bad.panics, bad.dropped, bad.records_out, bad.keys),
+            (1, 1, 2, 1)
+        );
+        assert!(bad.rejected.latest[0].contains("boom"));
+        assert_eq!((good.panics, good.records_out), (0, 1));
     }
 }

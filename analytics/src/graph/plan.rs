@@ -1,11 +1,12 @@
 //! Checks that pipelines fit together, and puts them in the order that records flow.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
+use crate::config::Step;
 use crate::problem::unknown;
 use crate::{PipelineConfig, Problem};
 
-const MAX_NAME: usize = 64;
+const MAX_NAME: usize = 100;
 const MAX_PIPELINES: usize = 1000;
 
 /// Checks that `name` can name a stream, and so be one level of an MQTT topic or of a URL.
@@ -22,15 +23,64 @@ pub fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
-/// Each stream that a pipeline reads, with the place in its table that names it.
-pub(super) fn inputs<S>(config: &PipelineConfig<S>) -> Vec<(&str, Vec<String>)> {
-    let from = &config.from.0;
-    let place = |index: usize| match from.len() {
-        1 => vec!["from".into()],
-        _ => vec!["from".into(), index.to_string()],
-    };
-    let input = |(index, name)| (String::as_str(name), place(index));
-    from.iter().enumerate().map(input).collect()
+/// A stream that a pipeline reads or writes.
+pub(super) struct Link {
+    pub stream: String,
+    /// The step that joins it or splits into it. Otherwise it is in `from`, or the pipeline's own.
+    pub step: Option<usize>,
+    /// Where the pipeline's table names it.
+    place: Vec<String>,
+}
+
+impl Link {
+    fn new(stream: &str, step: Option<usize>, keys: &[&str]) -> Self {
+        let steps = step
+            .into_iter()
+            .flat_map(|step| ["steps".into(), step.to_string()]);
+        let place = steps
+            .chain(keys.iter().map(|key| (*key).to_owned()))
+            .collect();
+        Self {
+            stream: stream.to_owned(),
+            step,
+            place,
+        }
+    }
+}
+
+pub(super) fn inputs<S>(config: &PipelineConfig<S>) -> Vec<Link> {
+    let from = config
+        .from
+        .0
+        .iter()
+        .enumerate()
+        .map(|(index, name)| match config.from.0.len() {
+            1 => Link::new(name, None, &["from"]),
+            _ => Link::new(name, None, &["from", &index.to_string()]),
+        });
+    let joined = config
+        .steps
+        .iter()
+        .enumerate()
+        .filter_map(|(index, step)| match step {
+            Step::Join(join) => Some(Link::new(&join.stream, Some(index), &["join", "stream"])),
+            _ => None,
+        });
+    from.chain(joined).collect()
+}
+
+/// The pipeline's own stream, and then each branch of its splits in order.
+pub(super) fn outputs<S>(name: &str, config: &PipelineConfig<S>) -> Vec<Link> {
+    let mut links = vec![Link::new(name, None, &[])];
+    for (index, step) in config.steps.iter().enumerate() {
+        if let Step::Split(branches) = step {
+            let link = |branch: &String| {
+                Link::new(&format!("{name}.{branch}"), Some(index), &["split", branch])
+            };
+            links.extend(branches.keys().map(link));
+        }
+    }
+    links
 }
 
 /// The indexes of `pipelines`, each after those that it reads.
@@ -45,15 +95,25 @@ pub(super) fn order<S>(
     let mut problems = Vec::new();
     // For each stream, the pipeline that writes it, or none for a source.
     let mut writers = indexmap::IndexMap::new();
-    let sources = sources.iter().map(|name| ("source", *name, None));
-    let written =
-        (pipelines.iter().enumerate()).map(|(at, (name, _))| ("pipeline", *name, Some(at)));
-    for (table, name, writer) in sources.chain(written) {
-        if let Err(message) = check_name(name) {
-            problems.push(Problem::new([table, name], message));
-        } else if *writers.entry(name).or_insert(writer) != writer {
-            let message = format!("another stream is already called `{name}`");
-            problems.push(Problem::new([table, name], message));
+    let sources = sources
+        .iter()
+        .map(|name| (["source", *name], Link::new(name, None, &[]), None));
+    let written = pipelines
+        .iter()
+        .enumerate()
+        .flat_map(|(at, (name, config))| {
+            outputs(name, config)
+                .into_iter()
+                .map(move |link| (["pipeline", *name], link, Some(at)))
+        });
+    for (table, Link { stream, place, .. }, writer) in sources.chain(written) {
+        let taken = || format!("another stream is already called `{stream}`");
+        match check_name(&stream)
+            .err()
+            .or_else(|| writers.contains_key(&stream).then(taken))
+        {
+            Some(message) => problems.push(Problem::new(place, message).under(table)),
+            None => drop(writers.insert(stream, writer)),
         }
     }
 
@@ -63,14 +123,22 @@ pub(super) fn order<S>(
         if config.from.0.is_empty() {
             report(Problem::new(["from"], "name at least one stream to read"));
         }
-        let mut seen = HashMap::new();
-        for (input, place) in inputs(config) {
-            match writers.get(input) {
+        let mut seen = HashSet::new();
+        for Link {
+            stream: input,
+            step,
+            place,
+        } in inputs(config)
+        {
+            match writers.get(&input) {
                 None => {
-                    let others = writers.keys().copied().filter(|other| other != name);
-                    report(Problem::new(place, unknown("stream", input, others)));
+                    let others = writers
+                        .keys()
+                        .map(String::as_str)
+                        .filter(|other| other != name);
+                    report(Problem::new(place, unknown("stream", &input, others)));
                 }
-                Some(_) if place[0] == "from" && seen.insert(input, ()).is_some() => {
+                Some(_) if step.is_none() && !seen.insert(input.clone()) => {
                     report(Problem::new(place, format!("`{input}` is listed twice")));
                 }
                 Some(writer) => upstream.extend(writer.map(|writer| (writer, place))),

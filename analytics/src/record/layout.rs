@@ -21,6 +21,7 @@ pub struct Layout(Arc<Shape>);
 struct Shape {
     id: u64,
     names: Vec<SmolStr>,
+    paths: Vec<Path>,
     /// Each slot in the order that it is written, with the JSON that comes before it.
     json: Vec<(usize, Vec<u8>)>,
     json_end: Vec<u8>,
@@ -41,6 +42,7 @@ impl Layout {
         Self(Arc::new(Shape {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             names: paths.iter().map(|path| path.join(".").into()).collect(),
+            paths,
             json,
             json_end,
         }))
@@ -64,8 +66,22 @@ impl Layout {
     }
 
     /// Where the field called `name` is among a record's values.
+    ///
+    /// Failing an exact match, a sole field that differs only in letter case, or in spaces or
+    /// dashes for underscores, will do: that is how people retype a header.
     pub fn slot(&self, name: &str) -> Option<usize> {
+        self.exact_slot(name).or_else(|| {
+            let mut alike = (0..self.width()).filter(|slot| is_alike(&self.0.names[*slot], name));
+            alike.next().filter(|_| alike.next().is_none())
+        })
+    }
+
+    pub(crate) fn exact_slot(&self, name: &str) -> Option<usize> {
         self.0.names.iter().rposition(|known| known == name)
+    }
+
+    pub(crate) fn paths(&self) -> &[Path] {
+        &self.0.paths
     }
 
     /// A number that this layout shares only with its clones.
@@ -91,6 +107,17 @@ impl Layout {
         }
         out.extend_from_slice(&self.0.json_end);
     }
+}
+
+/// Whether two names differ only as retyped headers do.
+pub(crate) fn is_alike(a: &str, b: &str) -> bool {
+    fn plain(name: &str) -> impl Iterator<Item = char> {
+        let joined = name
+            .chars()
+            .map(|c| if c == ' ' || c == '-' { '_' } else { c });
+        joined.flat_map(char::to_lowercase)
+    }
+    plain(a).eq(plain(b))
 }
 
 /// Works out the text around the values of one object. `text` holds what no slot has claimed yet.
@@ -138,11 +165,11 @@ impl<V> PerLayout<V> {
     const KEPT: usize = 64;
 
     #[inline]
-    pub fn get(&mut self, layout: &Layout, work_out: impl FnOnce() -> V) -> &V {
+    pub fn get(&mut self, layout: &Layout, work_out: impl FnOnce() -> V) -> &mut V {
         if self.known.first().is_none_or(|(id, _)| *id != layout.id()) {
             self.bring_to_front(layout.id(), work_out);
         }
-        &self.known[0].1
+        &mut self.known[0].1
     }
 
     #[cold]

@@ -1,5 +1,6 @@
 //! One reading: named values and a time.
 
+mod edit;
 mod layout;
 mod pool;
 mod value;
@@ -8,7 +9,10 @@ use std::fmt;
 
 use trundle_streams::Time;
 
+pub(crate) use edit::{Merge, Setter};
 pub use layout::{Layout, Slot};
+pub(crate) use layout::{Path, PerLayout, is_alike};
+pub(crate) use value::EXACT_INTEGERS;
 pub use value::Value;
 
 /// One reading. It is the size of a pointer, and its storage is reused once it is dropped.

@@ -210,7 +210,7 @@ impl Settings {
             (
                 "report_period",
                 self.report_period().as_secs_f64(),
-                0.002,
+                0.003,
                 0.125,
                 "seconds",
             ),

@@ -148,7 +148,7 @@ impl Firmware {
                     self.motors_off_at = Some(now + trundle::MOTOR_TIMEOUT);
                 }
                 Some(Ok(Packet::Command(Command::Period(millis)))) => {
-                    self.period = Duration::from_millis(millis.max(2).into());
+                    self.period = Duration::from_millis(millis.max(3).into());
                     *just_booted = false;
                 }
                 _ => {}

@@ -76,8 +76,8 @@ impl Reach {
     /// Whether one count alone has jumped out of a calm trend, as a damaged byte makes it do.
     pub fn is_spike(self, from: Trend, counts: Wheels<i32>, elapsed: Duration) -> bool {
         let Wheels { left, right } = from.surprise(counts, elapsed);
-        left.min(right).max(from.roughness.unwrap_or(f64::INFINITY)) <= self.slack()
-            && left.max(right) > 2.0 * self.slack()
+        let calm = left.min(right).max(from.roughness.unwrap_or(f64::INFINITY));
+        calm <= self.slack() && left.max(right) > (2.0 * self.slack()).max(5.0 * calm)
     }
 
     /// Whether the counts could have started again from zero since the trend's.

@@ -13,7 +13,7 @@ const SLOWEST: f64 = 0.001;
 
 /// One thing for the robot to do. `speed` is positive, in m/s except for a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Motion {
     /// Holds these speeds for 500 ms, unless another `Drive` renews it.
     Drive { linear: f64, angular: f64 },

@@ -1,1 +1,22 @@
-//! The actors of a Trundle node.
+//! The actors of a Trundle node: thin shells that own the I/O around logic that has none.
+//!
+//! Each actor is built from its ports, which are edges and whatever else must outlive a restart.
+//! The wiring owns the ports and builds the actor from them again after a panic.
+
+pub mod analytics;
+pub mod command;
+pub mod control;
+mod envelope;
+mod identity;
+pub mod monitor;
+pub mod mqtt;
+pub mod outbox;
+mod secret;
+pub mod serial;
+pub mod sink;
+mod suggest;
+
+pub use envelope::{Envelope, Message};
+pub use identity::{Identity, WallTime};
+pub use secret::Secret;
+pub use suggest::with_suggestion;

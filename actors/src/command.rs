@@ -1,0 +1,135 @@
+//! The one command path: whatever its origin, a command is validated and answered here.
+
+mod actor;
+mod estop;
+mod language;
+mod recent;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::channel::oneshot;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use trundle_streams::ActorPublisher;
+
+pub use actor::{Commands, CommandsPorts, InjectPanic};
+pub use estop::Estop;
+pub use language::{Command, Deadline, MAX_PAYLOAD, StreamCommand};
+pub use recent::Recent;
+
+/// How many commands may wait for one actor.
+pub const QUEUE: usize = 512;
+
+/// Where a command came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Mqtt,
+    /// One HTTP request, which has no link to lose.
+    Http,
+    /// The WebSocket with this number.
+    Socket(u64),
+    /// A pipeline's rule, which may stop the robot and never move it.
+    Pipeline,
+}
+
+/// A command as it arrived.
+pub struct Request {
+    pub name: String,
+    /// A JSON object of arguments.
+    pub payload: Bytes,
+    pub origin: Origin,
+    pub retained: bool,
+}
+
+/// What a command came to: members to add to its reply, or the reason for refusing it.
+pub type Outcome = Result<Map<String, Value>, String>;
+
+/// The answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Reply {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Arc<str>>,
+    pub command: String,
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(flatten)]
+    pub details: Map<String, Value>,
+}
+
+impl Reply {
+    fn new(id: Option<Arc<str>>, command: String, outcome: Outcome) -> Self {
+        let (details, error) = match outcome {
+            Ok(details) => (details, None),
+            Err(error) => (Map::new(), Some(error)),
+        };
+        Self {
+            id,
+            command,
+            ok: error.is_none(),
+            error,
+            details,
+        }
+    }
+}
+
+/// What the Commands actor takes in.
+pub enum Input {
+    Request(Request, oneshot::Sender<Reply>),
+    /// It travels with the requests, so that it cannot overtake a motion that it should end.
+    LinkDown(Origin),
+}
+
+/// The way in to the Commands actor.
+#[derive(Clone)]
+pub struct CommandPort(pub ActorPublisher<Input>);
+
+impl CommandPort {
+    /// Queues a command at once. The future gives its reply.
+    pub fn submit(&self, request: Request) -> impl Future<Output = Reply> + use<> {
+        let (name, payload) = (request.name.clone(), request.payload.clone());
+        let (answer, reply) = oneshot::channel();
+        if language::is_stop(&name) || has_room_to_spare(&self.0) {
+            self.0.push(Input::Request(request, answer));
+        }
+        async move {
+            reply.await.unwrap_or_else(|_| {
+                let busy = "the node could not take the command; send it again";
+                Reply::new(language::parse(&name, &payload).id, name, Err(busy.into()))
+            })
+        }
+    }
+
+    /// Reports that a link is gone, which ends the motion that it ordered.
+    pub fn link_down(&self, origin: Origin) {
+        self.0.push(Input::LinkDown(origin));
+    }
+}
+
+/// Part of every command queue is kept for stops, so that no flood can shut them out.
+fn has_room_to_spare<T>(queue: &ActorPublisher<T>) -> bool {
+    queue.room() > QUEUE / 4
+}
+
+/// A validated command on its way to the actor that carries it out.
+pub struct Order<T> {
+    what: T,
+    answer: Option<oneshot::Sender<Outcome>>,
+}
+
+impl<T> Order<T> {
+    /// An order for which nobody awaits an answer.
+    pub fn unanswered(what: T) -> Self {
+        Self { what, answer: None }
+    }
+
+    /// Carries the order out and answers, unless its sender has already reported a timeout.
+    pub fn obey(self, carry_out: impl FnOnce(T) -> Outcome) {
+        match self.answer {
+            Some(answer) if answer.is_canceled() => {}
+            Some(answer) => drop(answer.send(carry_out(self.what))),
+            None => drop(carry_out(self.what)),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The actors between the board and the motors. They share one thread and never wait for telemetry.
+
+mod line_sensor;
+mod motor_driver;
+mod odometry;
+mod sample;
+mod serial_reader;
+
+pub use line_sensor::{LineSensor, LineSensorPorts};
+pub use motor_driver::{MotorDriver, MotorDriverPorts, MotorOrder, MotorOutput};
+pub use odometry::{Odometry, OdometryPorts};
+pub use sample::{STREAMS, Sample, Samples};
+pub use serial_reader::{SerialReader, SerialReaderPorts};

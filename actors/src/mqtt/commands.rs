@@ -1,0 +1,193 @@
+//! Takes commands from the hub, publishes their replies, and keeps the retained status true.
+
+use std::collections::VecDeque;
+use std::task::{self, Poll};
+use std::time::Duration;
+
+use actix::{Actor, ActorContext, AsyncContext, Context, Running};
+use bytes::Bytes;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use serde_json::json;
+use trundle_streams::spawn_poll;
+
+use super::{Broker, Connection, Incoming, LinkEvent, Outgoing, Session, linger};
+use crate::command::{CommandPort, Origin, Reply, Request};
+use crate::monitor::{Counter, Monitor, Status};
+
+const OFFLINE: Bytes = Bytes::from_static(br#"{"online":false}"#);
+const MAX_REPLIES: usize = 1024;
+/// Events handled before the other control actors get a turn.
+const TURN: usize = 32;
+/// How long `online` waits, after a start, for the node's other connections.
+const SETTLE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct MqttCommandsPorts {
+    pub broker: Broker,
+    pub monitor: Monitor,
+    pub commands: CommandPort,
+    /// A node that can move must notice a dead link fast.
+    pub can_move: bool,
+}
+
+pub struct MqttCommands {
+    ports: MqttCommandsPorts,
+    connection: Connection<()>,
+    awaited: FuturesUnordered<LocalBoxFuture<'static, Reply>>,
+    replies: VecDeque<Bytes>,
+    status: Option<Bytes>,
+    reply_topic: String,
+    status_topic: String,
+    leaving: bool,
+    dropped: Counter,
+}
+
+impl MqttCommands {
+    pub fn new(ports: MqttCommandsPorts, ctx: &mut Context<Self>) -> Self {
+        spawn_poll(ctx, Self::pump);
+        let MqttCommandsPorts {
+            broker, monitor, ..
+        } = &ports;
+        let identity = monitor.identity();
+        let session = Session {
+            client_id: format!("trundle-{}", identity.id),
+            subscriptions: vec![identity.topic("cmd/#"), "trundle/all/cmd/#".into()],
+            will: Some((identity.topic("status"), OFFLINE)),
+            probed: ports.can_move,
+        };
+        let check = monitor.check("broker_commands", Status::Degraded);
+        Self {
+            connection: Connection::new(broker.clone(), session, Some(check)),
+            awaited: FuturesUnordered::new(),
+            replies: VecDeque::new(),
+            status: None,
+            reply_topic: identity.topic("reply"),
+            status_topic: identity.topic("status"),
+            leaving: false,
+            dropped: monitor.counter(
+                "mqtt_replies_dropped",
+                "Replies that could not be sent",
+                &[],
+            ),
+            ports,
+        }
+    }
+
+    fn pump(&mut self, ctx: &mut Context<Self>, cx: &mut task::Context<'_>) -> Poll<()> {
+        for _ in 0..TURN {
+            while let Poll::Ready(Some(reply)) = self.awaited.poll_next_unpin(cx) {
+                self.queue(&reply);
+            }
+            self.fill();
+            match task::ready!(self.connection.poll(cx)) {
+                LinkEvent::Up => self.announce(ctx),
+                LinkEvent::Message(message) => {
+                    self.submit(message);
+                    // The command goes first: reading on would cost it a system call or two.
+                    break;
+                }
+                LinkEvent::Verdict((), Err(_)) => drop(self.dropped.inc()),
+                LinkEvent::Down(_) if self.leaving => {
+                    ctx.stop();
+                    return Poll::Pending;
+                }
+                LinkEvent::Down(_) => self.ports.commands.link_down(Origin::Mqtt),
+                LinkEvent::Verdict((), Ok(())) | LinkEvent::Progress => {}
+            }
+            if self.leaving && self.status.is_none() && self.connection.is_idle() {
+                self.connection.disconnect();
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn submit(
+        &mut self,
+        Incoming {
+            topic,
+            payload,
+            retained,
+        }: Incoming,
+    ) {
+        let topic = String::from_utf8_lossy(&topic);
+        let name = topic.splitn(4, '/').nth(3).unwrap_or_default().to_owned();
+        let reply = self.ports.commands.submit(Request {
+            name,
+            payload,
+            origin: Origin::Mqtt,
+            retained,
+        });
+        self.awaited.push(reply.boxed_local());
+    }
+
+    fn queue(&mut self, reply: &Reply) {
+        if self.replies.len() == MAX_REPLIES {
+            self.replies.pop_front();
+            self.dropped.inc();
+        }
+        self.replies.push_back(
+            serde_json::to_vec(reply)
+                .expect("a reply is plain JSON")
+                .into(),
+        );
+    }
+
+    fn fill(&mut self) {
+        while self.connection.has_room(true) {
+            let (topic, payload, retain) = match (self.replies.pop_front(), &mut self.status) {
+                (Some(reply), _) => (&self.reply_topic, reply, false),
+                (None, status) => match status.take() {
+                    Some(status) => (&self.status_topic, status, true),
+                    None => return,
+                },
+            };
+            if self
+                .connection
+                .publish(Outgoing {
+                    topic,
+                    payload,
+                    retain,
+                    tag: Some(()),
+                })
+                .is_err()
+            {
+                self.dropped.inc();
+            }
+        }
+    }
+
+    /// Whoever sees `online` may at once publish to an MQTT source, so those must be listening.
+    fn announce(&mut self, ctx: &mut Context<Self>) {
+        let monitor = &self.ports.monitor;
+        let identity = monitor.identity();
+        if monitor.is_starting() && identity.clock.elapsed() < SETTLE {
+            ctx.run_later(Duration::from_millis(2), Self::announce);
+        } else if !self.leaving {
+            let status = json!({"online": true, "boot": identity.boot, "version": env!("CARGO_PKG_VERSION")});
+            self.status = Some(status.to_string().into());
+            // A new item makes the context poll the pump again.
+            spawn_poll(ctx, |_, _, _| Poll::Ready(()));
+        }
+    }
+}
+
+impl Actor for MqttCommands {
+    type Context = Context<Self>;
+
+    fn stopping(&mut self, ctx: &mut Context<Self>) -> Running {
+        if !self.connection.is_up() {
+            return Running::Stop;
+        }
+        self.status = Some(OFFLINE);
+        linger(&mut self.leaving, ctx)
+    }
+}
+
+impl Drop for MqttCommands {
+    fn drop(&mut self) {
+        self.ports.commands.link_down(Origin::Mqtt);
+    }
+}

@@ -1,0 +1,36 @@
+//! Passwords and tokens, which must never reach a log, an error or a reply.
+
+use std::path::Path;
+use std::{env, fmt, fs, io};
+
+/// Text that prints as `***`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    /// The environment's `variable` if it is set, or else the first line of `file`.
+    pub fn find(variable: &str, file: Option<&Path>) -> io::Result<Option<Self>> {
+        if let Ok(value) = env::var(variable) {
+            return Ok(Some(Self(value)));
+        }
+        let text = file.map(fs::read_to_string).transpose()?;
+        Ok(text.map(|text| Self(text.lines().next().unwrap_or_default().into())))
+    }
+
+    /// The text, for the one place that must send it.
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}

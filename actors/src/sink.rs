@@ -1,0 +1,86 @@
+//! Where a pipeline's records go: the entries of its `to` list.
+
+use std::fmt;
+
+use serde::de::value::{MapAccessDeserializer, MapDeserializer};
+use serde::de::{self, Deserializer, MapAccess};
+use serde::{Deserialize, Serialize, Serializer};
+
+/// A sink. Its name alone, as in `"mqtt"`, means its default settings.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(remote = "Self", rename_all = "snake_case")]
+pub enum Sink {
+    Mqtt(MqttSink),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct MqttSink {
+    pub qos: Qos,
+}
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "u8", into = "u8")]
+pub enum Qos {
+    AtMostOnce,
+    /// Through the outbox.
+    #[default]
+    AtLeastOnce,
+}
+
+impl TryFrom<u8> for Qos {
+    type Error = &'static str;
+
+    fn try_from(level: u8) -> Result<Self, Self::Error> {
+        match level {
+            0 => Ok(Self::AtMostOnce),
+            1 => Ok(Self::AtLeastOnce),
+            _ => Err("qos must be 0 or 1"),
+        }
+    }
+}
+
+impl From<Qos> for u8 {
+    fn from(qos: Qos) -> Self {
+        qos as Self
+    }
+}
+
+impl Serialize for Sink {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// By hand, because an untagged enum would hide which name is wrong.
+impl<'de> Deserialize<'de> for Sink {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct NameOrTable;
+
+        impl<'de> de::Visitor<'de> for NameOrTable {
+            type Value = Sink;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(r#"a sink, such as "mqtt" or { mqtt = { qos = 0 } }"#)
+            }
+
+            fn visit_str<E: de::Error>(self, name: &str) -> Result<Sink, E> {
+                let no_settings = MapDeserializer::new(std::iter::empty::<(&str, &str)>());
+                self.visit_map(MapDeserializer::new([(name, no_settings)].into_iter()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Sink, A::Error> {
+                let sink = Sink::deserialize(MapAccessDeserializer::new(&mut map))?;
+                match map.next_key::<String>()? {
+                    Some(key) => Err(de::Error::custom(format!(
+                        "a sink is one key, but `{key}` follows it"
+                    ))),
+                    None => Ok(sink),
+                }
+            }
+        }
+
+        deserializer.deserialize_any(NameOrTable)
+    }
+}

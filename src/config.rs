@@ -1,0 +1,183 @@
+//! The config file, read strictly and checked as a whole before anything runs.
+
+mod defaults;
+mod report;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, anyhow};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use trundle_actors::analytics::Pipelines;
+use trundle_actors::control;
+use trundle_actors::mqtt::{Broker, MqttConfig};
+use trundle_actors::outbox::OutboxConfig;
+use trundle_actors::sink::Sink;
+use trundle_analytics::{Graph, PipelineConfig, Problem, check_name};
+use trundle_robot::Settings;
+
+/// The file as it is written.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct File {
+    node: NodeConfig,
+    http: HttpConfig,
+    mqtt: Option<MqttConfig>,
+    outbox: OutboxConfig,
+    safety: SafetyConfig,
+    robot: Option<Settings>,
+    pipeline: IndexMap<String, PipelineConfig<Sink>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct NodeConfig {
+    id: Option<String>,
+    state_dir: Option<PathBuf>,
+    allow_fault_injection: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct HttpConfig {
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SafetyConfig {
+    pub on_link_loss: OnLinkLoss,
+}
+
+/// What a motion does when the link that ordered it goes down.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnLinkLoss {
+    #[default]
+    Stop,
+    Finish,
+}
+
+/// A valid config, with its defaults filled in.
+#[derive(Clone)]
+pub struct Config {
+    pub id: String,
+    pub state_dir: PathBuf,
+    pub allow_fault_injection: bool,
+    pub http: HttpConfig,
+    pub broker: Option<Broker>,
+    pub outbox: OutboxConfig,
+    pub safety: SafetyConfig,
+    pub robot: Option<Settings>,
+    pub pipelines: Pipelines,
+}
+
+impl Config {
+    /// Reads a file. An error shows each mistake at its line.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let text =
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(&path.display().to_string(), &text)
+    }
+
+    /// Reads a config's text. `name` is what errors call it.
+    pub fn parse(name: &str, text: &str) -> anyhow::Result<Self> {
+        let file =
+            toml::from_str(text).map_err(|error| anyhow!(report::syntax(name, text, &error)))?;
+        Self::check(file).map_err(|problems| anyhow!(report::problems(name, text, &problems)))
+    }
+
+    fn check(mut file: File) -> Result<Self, Vec<Problem>> {
+        if let Ok(url) = env::var("TRUNDLE_MQTT_URL") {
+            file.mqtt.get_or_insert_default().url = url;
+        }
+        let id = env::var("TRUNDLE_NODE_ID")
+            .ok()
+            .or(file.node.id)
+            .unwrap_or_else(defaults::node_id);
+        let mut problems = Vec::new();
+        match check_name(&id) {
+            Ok(()) if id == "all" => {
+                problems.push(Problem::new(["node", "id"], "`all` addresses every node"))
+            }
+            Ok(()) => {}
+            Err(why) => problems.push(Problem::new(["node", "id"], why)),
+        }
+        for (key, why) in file.robot.iter().flat_map(Settings::problems) {
+            problems.push(Problem::new(key.split('.'), why).under(["robot"]));
+        }
+        let broker = file
+            .mqtt
+            .as_ref()
+            .and_then(|mqtt| mqtt.broker().map_err(|problem| problems.push(problem)).ok());
+
+        let mut pipelines: Pipelines = file.pipeline.into_iter().collect();
+        if pipelines.is_empty() && file.robot.is_some() {
+            pipelines = defaults::robot_pipelines(file.mqtt.is_some());
+        }
+        for (name, pipeline) in pipelines.iter().filter(|_| file.mqtt.is_none()) {
+            if pipeline.to.iter().any(|sink| matches!(sink, Sink::Mqtt(_))) {
+                let why = "this sends to mqtt, but there is no [mqtt] section to name the broker";
+                problems.push(Problem::new(["pipeline", name, "to"], why));
+            }
+        }
+
+        let config = Self {
+            state_dir: file
+                .node
+                .state_dir
+                .unwrap_or_else(|| defaults::state_dir(&id)),
+            id,
+            allow_fault_injection: file.node.allow_fault_injection,
+            http: file.http,
+            broker,
+            outbox: file.outbox,
+            safety: file.safety,
+            robot: file.robot,
+            pipelines,
+        };
+        problems.extend(
+            Graph::new(config.sources(), config.pipelines.clone())
+                .err()
+                .into_iter()
+                .flatten(),
+        );
+        if problems.is_empty() {
+            Ok(config)
+        } else {
+            Err(problems)
+        }
+    }
+
+    /// The names of the streams that no pipeline writes.
+    pub fn sources(&self) -> Vec<String> {
+        self.robot
+            .iter()
+            .flat_map(|_| control::STREAMS)
+            .map(Into::into)
+            .collect()
+    }
+
+    /// One line that says what the node will be.
+    pub fn summary(&self) -> String {
+        let robot = self.robot.as_ref().map_or("no robot".into(), |robot| {
+            format!("a robot on {} ({})", robot.port.display(), robot.protocol)
+        });
+        let broker = self
+            .broker
+            .as_ref()
+            .map_or("no broker".into(), Broker::to_string);
+        let names: Vec<_> = self
+            .pipelines
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .collect();
+        format!(
+            "node {}, {robot}, {broker}, pipelines [{}]",
+            self.id,
+            names.join(", ")
+        )
+    }
+}

@@ -1,0 +1,96 @@
+//! Shows a config's mistakes at their lines.
+
+use std::io::{IsTerminal, stderr};
+use std::ops::Range;
+
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, miette};
+use toml::de::{DeTable, DeValue};
+use trundle_actors::with_suggestion;
+use trundle_analytics::Problem;
+
+/// For text that is not TOML, or not the tables and keys of a config.
+pub fn syntax(name: &str, text: &str, error: &toml::de::Error) -> String {
+    render(
+        name,
+        text,
+        vec![(with_suggestion(error.message().trim()), error.span())],
+    )
+}
+
+/// For values that cannot work.
+pub fn problems(name: &str, text: &str, problems: &[Problem]) -> String {
+    let root = DeTable::parse(text)
+        .map(|root| DeValue::Table(root.into_inner()))
+        .ok();
+    let located = problems.iter().map(|problem| {
+        let span = root.as_ref().and_then(|root| locate(root, &problem.path));
+        (
+            format!("{}: {}", problem.path.join("."), problem.message),
+            span,
+        )
+    });
+    render(name, text, located.collect())
+}
+
+/// The span of as much of `path` as the file has.
+fn locate(mut value: &DeValue, path: &[String]) -> Option<Range<usize>> {
+    let mut span = None;
+    for key in path {
+        let by_index = || value.get(key.parse::<usize>().ok()?);
+        let Some(child) = value.get(key.as_str()).or_else(by_index) else {
+            break;
+        };
+        (span, value) = (Some(child.span()), child.get_ref());
+    }
+    span
+}
+
+fn render(name: &str, text: &str, mistakes: Vec<(String, Option<Range<usize>>)>) -> String {
+    let theme = if stderr().is_terminal() {
+        GraphicalTheme::unicode()
+    } else {
+        GraphicalTheme::none()
+    };
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    let shown: String = text.split_inclusive('\n').map(hide_secrets).collect();
+    let mut out = format!("{name} is not a valid config\n");
+    for (message, span) in mistakes {
+        let line = span.as_ref().map(|span| {
+            text.bytes()
+                .take(span.start)
+                .filter(|byte| *byte == b'\n')
+                .count()
+                + 1
+        });
+        let place = line.map_or(String::new(), |line| format!("line {line}: "));
+        let labels: Vec<_> = span.into_iter().map(LabeledSpan::underline).collect();
+        let report = miette!(labels = labels, "{place}{message}")
+            .with_source_code(NamedSource::new(name, shown.clone()));
+        out.push('\n');
+        handler
+            .render_report(&mut out, report.as_ref())
+            .expect("a String takes any write");
+    }
+    out.trim_end().into()
+}
+
+/// Stars out a secret that was written where it does not belong, keeping every byte's place.
+fn hide_secrets(line: &str) -> String {
+    let lower = line.to_ascii_lowercase();
+    let after_key = ["password", "token", "secret", "authorization"]
+        .iter()
+        .filter_map(|word| {
+            let at = lower.find(word)?;
+            let equals = at + lower[at..].find('=')?;
+            (!lower[at..equals].contains("_file")).then_some(equals + 1..line.trim_end().len())
+        });
+    let in_url = line
+        .find("://")
+        .zip(line.rfind('@'))
+        .map(|(scheme, at)| scheme + 3..at);
+    let mut shown = line.to_owned();
+    for secret in after_key.chain(in_url).filter(|secret| !secret.is_empty()) {
+        shown.replace_range(secret.clone(), &"*".repeat(secret.len()));
+    }
+    shown
+}

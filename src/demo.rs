@@ -1,0 +1,158 @@
+//! `trundle demo`: a simulated robot, a broker and the node, all on loopback.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::time::Duration;
+
+use actix::Arbiter;
+use anyhow::Context;
+use clap::Args;
+use futures::channel::oneshot;
+use futures::future::poll_fn;
+use mqtt5::broker::config::{StorageBackend, StorageConfig};
+use mqtt5::broker::{BrokerConfig, MqttBroker};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+use trundle_actors::command::{CommandPort, Origin, Request};
+use trundle_actors::mqtt::{Broker, Connection, LinkEvent, Session};
+use trundle_sim::Simulator;
+
+use crate::config::Config;
+use crate::http;
+use crate::node::{Node, end_signal};
+
+const ID: &str = "demo";
+
+#[derive(Args)]
+pub struct Options {
+    /// The port for HTTP. Default: 8080, or any free one if that is taken
+    #[arg(long, value_name = "PORT")]
+    http_port: Option<u16>,
+    /// The broker's port. Default: 1883, or any free one if that is taken
+    #[arg(long, value_name = "PORT")]
+    mqtt_port: Option<u16>,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let told_to_end = end_signal()?;
+    let state = tempfile::tempdir()?;
+    let simulator = Simulator::start(Default::default()).context("cannot start the simulator")?;
+    let broker = start_broker(address(options.mqtt_port, 1883)).await?;
+    let text = format!(
+        "[node]\nid = \"{ID}\"\nstate_dir = {}\n[http]\nlisten = \"{}\"\n[mqtt]\nurl = \"mqtt://{broker}\"\n{}",
+        toml::Value::from(state.path().to_string_lossy().as_ref()),
+        address(options.http_port, http::DEFAULT_PORT),
+        simulator.robot_toml(),
+    );
+    let mut config = Config::parse("the demo's config", &text)?;
+    let hub = config.broker.clone().context("the demo has no broker")?;
+    config.allow_fault_injection = true;
+    let node = Node::start(config).await?;
+
+    introduce(
+        node.http.as_ref().context("the demo has no HTTP")?.address,
+        broker.port(),
+    );
+    actix::spawn(show_traffic(hub));
+    actix::spawn(drive_about(node.commands.clone()));
+    node.run_until(told_to_end).await
+}
+
+fn address(chosen: Option<u16>, usual: u16) -> SocketAddr {
+    let is_free = || TcpListener::bind((Ipv4Addr::LOCALHOST, usual)).is_ok();
+    (
+        Ipv4Addr::LOCALHOST,
+        chosen.unwrap_or_else(|| if is_free() { usual } else { 0 }),
+    )
+        .into()
+}
+
+/// Runs a broker on a thread of its own, and gives its address.
+async fn start_broker(address: SocketAddr) -> anyhow::Result<SocketAddr> {
+    // By default it binds every interface, writes to disk, and offers a size that upsets clients.
+    let config = BrokerConfig::new()
+        .with_bind_address(address)
+        .with_storage(StorageConfig::new().with_backend(StorageBackend::Memory))
+        .with_max_packet_size(1 << 20)
+        .with_sys_topics_enabled(false);
+    let (started, bound) = oneshot::channel();
+    Arbiter::new().spawn(async move {
+        match MqttBroker::with_config(config).await {
+            Ok(mut broker) => {
+                let _ = started.send(broker.local_addr().context("it has no address"));
+                let _ = broker.run().await;
+            }
+            Err(error) => drop(started.send(Err(error.into()))),
+        }
+    });
+    bound
+        .await?
+        .with_context(|| format!("cannot start a broker on {address}"))
+}
+
+fn introduce(http: SocketAddr, mqtt: u16) {
+    println!(
+        r#"
+A simulated robot is driving. What reaches the hub appears below. In another terminal, try:
+
+  curl http://{http}/health
+  mosquitto_sub -p {mqtt} -v -t 'trundle/#'
+  mosquitto_pub -p {mqtt} -t trundle/{ID}/cmd/poll_rate -m '{{"stream":"pose","period_ms":1000}}'
+  mosquitto_pub -p {mqtt} -t trundle/{ID}/cmd/stop -n
+
+Ctrl-C ends the demo.
+"#
+    );
+}
+
+/// Listens as a hub would. Prints every reply and event, and the pose about once a second.
+async fn show_traffic(broker: Broker) {
+    let subscriptions =
+        ["telemetry/pose", "reply", "event"].map(|rest| format!("trundle/{ID}/{rest}"));
+    let session = Session {
+        client_id: "trundle_hub".into(),
+        subscriptions: subscriptions.into(),
+        ..Session::default()
+    };
+    let mut hub = Connection::<()>::new(broker, session, None);
+    let (mut poses, mut shown) = (0, Instant::now());
+    loop {
+        let LinkEvent::Message(message) = poll_fn(|cx| hub.poll(cx)).await else {
+            continue;
+        };
+        let Ok(json) = serde_json::from_slice::<Value>(&message.payload) else {
+            continue;
+        };
+        let Some(pose) = json.get("data") else {
+            println!("{} {json}", String::from_utf8_lossy(&message.topic));
+            continue;
+        };
+        poses += 1;
+        let seconds = shown.elapsed().as_secs_f64();
+        if seconds >= 0.95 {
+            let [x, y, heading, speed] = ["x", "y", "heading", "linear"]
+                .map(|field| pose[field].as_f64().unwrap_or(f64::NAN));
+            let rate = f64::from(poses) / seconds;
+            println!(
+                "pose  x {x:6.3} m  y {y:6.3} m  heading {heading:6.2} rad  speed {speed:5.2} m/s  ({rate:.1} messages a second)"
+            );
+            (poses, shown) = (0, Instant::now());
+        }
+    }
+}
+
+/// Sets the robot off along its line, as soon as the board reports.
+async fn drive_about(commands: CommandPort) {
+    for _ in 0..100 {
+        let request = Request {
+            name: "follow_line".into(),
+            payload: r#"{"speed":0.2}"#.into(),
+            origin: Origin::Http,
+            retained: false,
+        };
+        if commands.submit(request).await.ok {
+            return;
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+    tracing::warn!("the robot would not start; see /health");
+}

@@ -1,0 +1,11 @@
+//! The built binary, driven from outside. One test program, so that it is linked once.
+
+mod board;
+mod cli;
+mod commands;
+mod datasets;
+mod delivery;
+mod safety;
+mod security;
+mod supervision;
+mod support;

@@ -48,8 +48,10 @@ pub trait Fold: Clone {
     fn evict(&mut self);
     /// Forgets every value.
     fn clear(&mut self);
-    /// How many values it takes memory for.
+    /// How many values of a batch it takes memory for.
     fn stored(&self) -> usize;
+    /// Whether it depends on when each value came.
+    fn uses_time(&self) -> bool;
 }
 
 impl<A: Fold, B: Fold> Fold for (A, B) {
@@ -73,6 +75,10 @@ impl<A: Fold, B: Fold> Fold for (A, B) {
     fn stored(&self) -> usize {
         self.0.stored().max(self.1.stored())
     }
+
+    fn uses_time(&self) -> bool {
+        self.0.uses_time() || self.1.uses_time()
+    }
 }
 
 /// What a window or batch computes from its items.
@@ -90,7 +96,9 @@ pub trait Aggregator<T> {
     fn evict(&self, state: &mut Self::State);
     /// Forgets every item.
     fn clear(&self, state: &mut Self::State);
-    /// How many items it takes memory for.
+    /// Whether it depends on when each item came.
+    fn uses_time(&self) -> bool;
+    /// How many items of a batch it takes memory for.
     fn stored(&self, state: &Self::State) -> usize;
     /// The output. A batch of several items also gives its `first`.
     fn result(&mut self, state: &Self::State, first: Option<&T>, newest: T) -> Self::Out;
@@ -144,6 +152,10 @@ where
     #[inline]
     fn stored(&self, fold: &F) -> usize {
         fold.stored()
+    }
+
+    fn uses_time(&self) -> bool {
+        self.empty.uses_time()
     }
 
     #[inline]

@@ -86,6 +86,10 @@ impl Fold for Ranks {
     }
 
     fn stored(&self) -> usize {
-        self.known.max(self.leaving.len())
+        self.known
+    }
+
+    fn uses_time(&self) -> bool {
+        false
     }
 }

@@ -6,6 +6,8 @@ use trundle_streams::Time;
 pub trait Summary: Copy {
     /// The summary of no numbers.
     const EMPTY: Self;
+    /// Whether it depends on when each number came.
+    const USES_TIME: bool = false;
     /// The summary of one finite number.
     fn of(value: f64, time: Time) -> Self;
     /// The summary of this run followed by `later`.
@@ -16,55 +18,36 @@ pub trait Summary: Copy {
 /// Count, sum, mean, minimum and maximum.
 #[derive(Clone, Copy, Debug)]
 pub struct Totals {
-    count: f64,
-    sum: f64,
-    /// What rounding has taken from `sum`.
-    lost: f64,
-    min: f64,
-    max: f64,
+    /// The count and the sum. As pairs, these and the next take one vector instruction each.
+    sums: [f64; 2],
+    /// The maximum and the negated minimum.
+    peaks: [f64; 2],
 }
 
 impl Summary for Totals {
     const EMPTY: Self = Self {
-        count: 0.0,
-        sum: 0.0,
-        lost: 0.0,
-        min: f64::INFINITY,
-        max: f64::NEG_INFINITY,
+        sums: [0.0; 2],
+        peaks: [f64::NEG_INFINITY; 2],
     };
 
     #[inline]
     fn of(value: f64, _: Time) -> Self {
         Self {
-            count: 1.0,
-            sum: value,
-            lost: 0.0,
-            min: value,
-            max: value,
+            sums: [1.0, value],
+            peaks: [value, -value],
         }
     }
 
     #[inline]
     fn then(self, later: Self) -> Self {
-        // Knuth's two-sum gives the exact error of an addition.
-        let sum = self.sum + later.sum;
-        let added = sum - self.sum;
-        let error = (self.sum - (sum - added)) + (later.sum - added);
+        // Neither side is NaN, which `f64::max` would spend time on.
+        let max = |a: f64, b: f64| if a > b { a } else { b };
         Self {
-            count: self.count + later.count,
-            sum,
-            lost: self.lost + later.lost + error,
-            // Neither side is NaN, which `f64::min` would spend time on.
-            min: if later.min < self.min {
-                later.min
-            } else {
-                self.min
-            },
-            max: if later.max > self.max {
-                later.max
-            } else {
-                self.max
-            },
+            sums: [self.sums[0] + later.sums[0], self.sums[1] + later.sums[1]],
+            peaks: [
+                max(self.peaks[0], later.peaks[0]),
+                max(self.peaks[1], later.peaks[1]),
+            ],
         }
     }
 }
@@ -72,41 +55,41 @@ impl Summary for Totals {
 impl Totals {
     #[inline]
     fn if_any(&self, value: f64) -> f64 {
-        if self.count > 0.0 { value } else { f64::NAN }
+        if self.count() > 0.0 { value } else { f64::NAN }
     }
 
     /// How many numbers there are.
     #[inline]
     pub fn count(&self) -> f64 {
-        self.count
+        self.sums[0]
     }
 
     /// Their sum.
     #[inline]
     pub fn sum(&self) -> f64 {
-        self.if_any(self.sum + self.lost)
+        self.if_any(self.sums[1])
     }
 
     /// Their mean. That of equal numbers is exactly that number.
     #[inline]
     pub fn mean(&self) -> f64 {
-        if self.min == self.max {
-            self.min
+        if self.peaks[0] == -self.peaks[1] {
+            self.peaks[0]
         } else {
-            (self.sum + self.lost) / self.count
+            self.sums[1] / self.count()
         }
     }
 
     /// The least.
     #[inline]
     pub fn min(&self) -> f64 {
-        self.if_any(self.min)
+        self.if_any(-self.peaks[1])
     }
 
     /// The greatest.
     #[inline]
     pub fn max(&self) -> f64 {
-        self.if_any(self.max)
+        self.if_any(self.peaks[0])
     }
 }
 
@@ -174,6 +157,7 @@ pub struct Trend {
 }
 
 impl Summary for Trend {
+    const USES_TIME: bool = true;
     const EMPTY: Self = Self {
         seconds: Spread::EMPTY,
         mean: 0.0,

@@ -13,18 +13,29 @@ pub(super) struct Scope<'a> {
 
 #[inline]
 fn finite(number: f64) -> f64 {
-    if number.is_finite() { number } else { f64::NAN }
+    if number.abs() < f64::INFINITY {
+        number
+    } else {
+        f64::NAN
+    }
 }
 
 /// A value as a number, or NaN. True is 1, and many devices put their numbers in strings.
 #[inline]
 pub(crate) fn to_number(value: &Value) -> f64 {
-    finite(match value {
-        Value::Number(number) => *number,
-        Value::Null => f64::NAN,
+    match value {
+        Value::Number(number) => finite(*number),
+        _ => convert(value),
+    }
+}
+
+#[cold]
+fn convert(value: &Value) -> f64 {
+    match value {
         Value::Bool(truth) => f64::from(*truth),
-        Value::Text(text) | Value::Json(text) => text.trim().parse().unwrap_or(f64::NAN),
-    })
+        Value::Text(text) | Value::Json(text) => text.trim().parse().map_or(f64::NAN, finite),
+        _ => f64::NAN,
+    }
 }
 
 #[inline]

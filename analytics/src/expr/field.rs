@@ -47,6 +47,7 @@ impl Context {
         sightings.push(Sighting::NoRecordYet);
         Field {
             name: name.to_owned(),
+            last: (0, usize::MAX),
             slots: PerLayout::default(),
             context: self.clone(),
             sighting: sightings.len() - 1,
@@ -75,13 +76,15 @@ impl Context {
 /// Reads one field for a step.
 pub(crate) struct Field {
     pub name: String,
+    /// The id of the last layout, and the slot in it. No record has a slot of `usize::MAX`.
+    last: (u64, usize),
     slots: PerLayout<Option<usize>>,
     context: Context,
     sighting: usize,
 }
 
 impl Field {
-    #[inline]
+    #[inline(never)]
     pub fn slot(&mut self, layout: &Layout) -> Option<usize> {
         *self.slots.get(layout, || {
             let slot = layout.slot(&self.name);
@@ -96,14 +99,17 @@ impl Field {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<'r>(&mut self, record: &'r Record) -> &'r Value {
-        self.slot(record.layout())
-            .map_or(&Value::Null, |slot| &record.values()[slot])
+        let layout = record.layout();
+        if self.last.0 != layout.id() {
+            self.last = (layout.id(), self.slot(layout).unwrap_or(usize::MAX));
+        }
+        record.values().get(self.last.1).unwrap_or(&Value::Null)
     }
 
     /// The field as a number. If it is not one, this gives NaN and puts the reason on record.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, record: &Record) -> f64 {
         let number = to_number(self.value(record));
         if number.is_nan() {

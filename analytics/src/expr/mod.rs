@@ -94,6 +94,11 @@ impl Expr {
         }
     }
 
+    /// Whether one aggregate is all there is to it.
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.root, Node::Aggregate(_))
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -117,8 +122,11 @@ impl Expr {
     }
 
     /// The value as a number, or NaN.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, record: &Record) -> f64 {
+        if let Node::Field(index) = self.root {
+            return to_number(self.fields[index].value(record));
+        }
         Self::scope(&mut self.fields, record, &[]).number(&self.root)
     }
 

@@ -10,9 +10,9 @@ use crate::Record;
 use crate::stages::{Ledger, Side};
 use crate::steps::Compiled;
 
-/// The most steps that one record and all that is made of it may pass through. Unions and
+/// The most times that one record and all that is made of it may be handed on. Unions and
 /// flat_maps multiply records, and without a bound a few of them could keep a node busy for ever.
-const FUEL: usize = 500_000;
+const FUEL: usize = 200_000;
 
 /// Records on their way to a stream.
 #[derive(Default)]
@@ -25,6 +25,11 @@ impl Queue {
     #[inline]
     pub fn pop(&mut self) -> Option<(StreamId, Record)> {
         self.records.pop_front()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
     }
 
     #[inline]
@@ -50,23 +55,32 @@ pub(super) struct Run<'a> {
 
 impl Run<'_> {
     /// Runs a record through `steps`, which are the last of the pipeline's.
-    #[inline]
-    pub fn feed(&mut self, steps: &mut [Compiled], record: Record) {
+    #[inline(always)]
+    pub fn feed(&mut self, mut steps: &mut [Compiled], mut record: Record) {
         let Some(fuel) = self.queue.fuel.checked_sub(1) else {
             return self
                 .ledger
                 .count_dropped("one record was multiplied into too many");
         };
         self.queue.fuel = fuel;
-        match steps.split_first_mut() {
-            Some((step, rest)) => self.step(step, rest, record),
-            None => self.emit(0, record),
+        while let Some((step, rest)) = steps.split_first_mut() {
+            let Compiled::Single(stage) = step else {
+                return self.step(step, rest, record);
+            };
+            let Some(next) = stage.push(record, self.now) else {
+                return;
+            };
+            (record, steps) = (next, rest);
         }
+        self.emit(0, record);
     }
 
+    #[inline(never)]
     fn step(&mut self, step: &mut Compiled, rest: &mut [Compiled], record: Record) {
         match step {
-            Compiled::Plain(stage) => self.push(stage.as_mut(), rest, record),
+            Compiled::Single(stage) | Compiled::Many(stage) => {
+                self.push(stage.as_mut(), rest, record)
+            }
             Compiled::Join { join, .. } => self.push(join.as_mut(), rest, Side::Main(record)),
             Compiled::Split { stage, branches } => match stage.push(record, self.now) {
                 Some((Some(branch), record)) => {
@@ -135,7 +149,9 @@ impl Run<'_> {
     pub fn wake_steps(&mut self, mut steps: &mut [Compiled], ended: bool) {
         while let Some((step, rest)) = steps.split_first_mut() {
             match step {
-                Compiled::Plain(stage) => self.wake(stage.as_mut(), rest, ended),
+                Compiled::Single(stage) | Compiled::Many(stage) => {
+                    self.wake(stage.as_mut(), rest, ended)
+                }
                 Compiled::Split { .. } => {}
                 Compiled::Join { window, join } => {
                     rouse(join.as_mut(), self.now, ended);

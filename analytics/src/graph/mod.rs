@@ -123,7 +123,9 @@ impl<S> Graph<S> {
     ) {
         self.queue.refuel();
         self.deliver(stream, record, now, &mut out);
-        self.settle(now, &mut out);
+        if !self.queue.is_empty() || !self.joiners.is_empty() {
+            self.settle(now, &mut out);
+        }
     }
 
     /// When [`timer`](Self::timer) should next be called. Any other call may change it.
@@ -276,7 +278,7 @@ impl<S> Graph<S> {
 
     /// Runs the records in the queue to their ends. A pipeline that joins goes after all else that
     /// is upstream, so that it sees what its other stream made of the same record.
-    #[inline]
+    #[inline(never)]
     fn settle(&mut self, now: Time, out: &mut impl FnMut(StreamId, &Record)) {
         self.drain(now, out);
         for index in 0..self.joiners.len() {
@@ -293,7 +295,7 @@ impl<S> Graph<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(
         &mut self,
         stream: StreamId,
@@ -303,14 +305,29 @@ impl<S> Graph<S> {
     ) {
         out(stream, &record);
         let stream = &self.streams[stream.0];
-        for (reader, step) in &stream.joins {
-            self.pipelines[*reader].push_joined(*step, record.clone(), now, &mut self.queue);
-        }
-        if let Some((last, others)) = stream.readers.split_last() {
-            for reader in others {
-                self.pipelines[*reader].push(record.clone(), now, &mut self.queue);
+        match stream.readers[..] {
+            [only] if stream.joins.is_empty() => {
+                self.pipelines[only].push(record, now, &mut self.queue)
             }
-            self.pipelines[*last].push(record, now, &mut self.queue);
+            _ => stream.share(&record, now, &mut self.pipelines, &mut self.queue),
+        }
+    }
+}
+
+impl Stream {
+    #[inline(never)]
+    fn share<S>(
+        &self,
+        record: &Record,
+        now: Time,
+        pipelines: &mut [Pipeline<S>],
+        queue: &mut Queue,
+    ) {
+        for (reader, step) in &self.joins {
+            pipelines[*reader].push_joined(*step, record.clone(), now, queue);
+        }
+        for reader in &self.readers {
+            pipelines[*reader].push(record.clone(), now, queue);
         }
     }
 }

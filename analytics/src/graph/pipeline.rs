@@ -61,7 +61,7 @@ impl<S> Pipeline<S> {
         self.period.set(period);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: Record, now: Time, queue: &mut Queue) {
         self.taken.count(&record);
         match &mut self.deferred {
@@ -76,10 +76,16 @@ impl<S> Pipeline<S> {
         record.map(|record| self.take(record, now, queue)).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, record: Record, now: Time, queue: &mut Queue) {
+        let has_period = self.config.period.is_some();
         self.run(now, queue, |run, period, steps| {
-            if let Some(record) = period.push(record, now) {
+            let taken = if has_period || period.is_holding() {
+                period.push(record, now)
+            } else {
+                Some(record)
+            };
+            if let Some(record) = taken {
                 run.feed(steps, record);
             }
         });
@@ -107,7 +113,7 @@ impl<S> Pipeline<S> {
             .filter(|_| !self.paused)
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(
         &mut self,
         now: Time,
@@ -214,7 +220,7 @@ mod tests {
             stage::filter(|record: &Record| record.number("x") != Some(2.0) || panic!("boom"));
         graph.pipelines[0]
             .steps
-            .insert(0, Compiled::Plain(Box::new(bomb)));
+            .insert(0, Compiled::Single(Box::new(bomb)));
 
         let (input, layout) = (graph.stream("in").unwrap(), Layout::new(["x"]));
         for x in [1.0, 2.0, 3.0] {

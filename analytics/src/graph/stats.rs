@@ -50,6 +50,8 @@ pub(super) struct Meter {
     pub records: u64,
     pub bytes: u64,
     size: u64,
+    /// The number of the next record to measure.
+    next: u64,
     json: Vec<u8>,
 }
 
@@ -59,12 +61,22 @@ impl Meter {
 
     #[inline]
     pub fn count(&mut self, record: &Record) {
-        if self.records < Self::EVERY || self.records.is_multiple_of(Self::EVERY) {
-            self.json.clear();
-            record.write_json(&mut self.json);
-            self.size = self.json.len() as u64;
+        if self.records == self.next {
+            self.measure(record);
         }
         self.records += 1;
         self.bytes += self.size;
+    }
+
+    #[cold]
+    fn measure(&mut self, record: &Record) {
+        self.json.clear();
+        record.write_json(&mut self.json);
+        self.size = self.json.len() as u64;
+        self.next += if self.records < Self::EVERY {
+            1
+        } else {
+            Self::EVERY
+        };
     }
 }

@@ -6,6 +6,8 @@ use super::{Layout, Path, PerLayout, Record, Value};
 struct Plan {
     layout: Layout,
     slots: Vec<usize>,
+    /// Whether every field is new.
+    appends: bool,
 }
 
 impl Plan {
@@ -17,9 +19,10 @@ impl Plan {
                 paths.len() - 1
             })
         };
-        let slots = added.map(place).collect();
+        let slots: Vec<_> = added.map(place).collect();
         let grew = paths.len() > base.width();
         Self {
+            appends: paths.len() == base.width() + slots.len(),
             layout: if grew {
                 Layout::nested(paths)
             } else {
@@ -29,10 +32,13 @@ impl Plan {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&self, record: &mut Record, values: impl Iterator<Item = Value>) {
         let body = record.body_mut();
         body.set_layout(&self.layout);
+        if self.appends {
+            return body.values.extend(values);
+        }
         for (slot, value) in self.slots.iter().zip(values) {
             match body.values.get_mut(*slot) {
                 Some(old) => *old = value,
@@ -57,7 +63,7 @@ impl Setter {
     }
 
     /// `values` must have one for each field.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, record: &mut Record, values: impl Iterator<Item = Value>) {
         let base = record.layout();
         let plan = self.plans.get(base, || {

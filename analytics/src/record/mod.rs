@@ -39,6 +39,17 @@ struct Body {
 }
 
 impl Body {
+    #[cold]
+    fn new(layout: &Layout) -> Box<Self> {
+        Box::new(Self {
+            layout: layout.clone(),
+            former: layout.clone(),
+            values: Vec::with_capacity(layout.width()),
+            time: Time::ZERO,
+            event_time: None,
+        })
+    }
+
     #[inline]
     fn set_layout(&mut self, layout: &Layout) {
         if !self.layout.is(layout) {
@@ -52,17 +63,9 @@ impl Body {
 
 impl Record {
     /// A record whose values are still to be pushed.
-    #[inline]
+    #[inline(always)]
     fn blank(layout: &Layout, time: Time) -> Self {
-        let mut body = pool::take().unwrap_or_else(|| {
-            Box::new(Body {
-                layout: layout.clone(),
-                former: layout.clone(),
-                values: Vec::with_capacity(layout.width()),
-                time,
-                event_time: None,
-            })
-        });
+        let mut body = pool::take().unwrap_or_else(|| Body::new(layout));
         body.set_layout(layout);
         (body.time, body.event_time) = (time, None);
         Self(Some(body))
@@ -143,6 +146,14 @@ impl Drop for Record {
     #[inline]
     fn drop(&mut self) {
         if let Some(mut body) = self.0.take() {
+            // Numbers own nothing, and forgetting them is much quicker than dropping each.
+            if body
+                .values
+                .iter()
+                .all(|value| matches!(value, Value::Number(_)))
+            {
+                std::mem::forget(body.values.drain(..));
+            }
             body.values.clear();
             pool::give(body);
         }

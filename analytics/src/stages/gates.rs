@@ -33,6 +33,10 @@ impl<T, F: FnMut(&T) -> f64> Rule<T> for Deadband<F> {
         None
     }
 
+    fn uses_time(&self) -> bool {
+        self.heartbeat.is_some()
+    }
+
     #[inline]
     fn push(
         &mut self,
@@ -68,6 +72,10 @@ impl<T: Clone, F: FnMut(&T, &T) -> bool> Rule<T> for OnChange<F> {
 
     fn start(&self) -> Self::State {
         None
+    }
+
+    fn uses_time(&self) -> bool {
+        self.heartbeat.is_some()
     }
 
     #[inline]

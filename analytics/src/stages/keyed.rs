@@ -4,12 +4,12 @@ use std::borrow::Borrow;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use trundle_streams::{Stage, Time};
 
 use super::lane::Lane;
+use super::table::Table;
 use super::timeline::Timeline;
-use super::{EventTime, Ledger, Locate, Outbox, Rule, Stamp};
+use super::{At, EventTime, Ledger, Locate, Outbox, Rule};
 
 /// With no idle time set, a key silent for this long gives way when there is no room for a new one.
 const GIVES_WAY_AFTER: Duration = Duration::from_secs(600);
@@ -21,7 +21,8 @@ const GIVES_WAY_AFTER: Duration = Duration::from_secs(600);
 pub struct Keyed<T, R: Rule<T>, L: Locate<T>> {
     rule: R,
     locate: L,
-    lanes: IndexMap<L::Key, Lane<T, R>, foldhash::fast::RandomState>,
+    uses_time: bool,
+    lanes: Table<L::Key, Lane<T, R>>,
     /// Lanes by index, each no later than its true deadline.
     alarms: BTreeSet<(Time, usize)>,
     /// The earliest that looking for idle keys is worth its cost.
@@ -33,9 +34,10 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
     /// Applies `rule` per key, within the caps of `ledger`.
     pub fn new(rule: R, locate: L, ledger: Ledger) -> Self {
         Self {
+            uses_time: rule.uses_time(),
             rule,
             locate,
-            lanes: IndexMap::default(),
+            lanes: Table::default(),
             alarms: BTreeSet::new(),
             next_sweep: Time::from_nanos(i64::MIN),
             outbox: Outbox {
@@ -65,7 +67,7 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
     }
 
     #[cold]
-    fn open_lane(&mut self, key: L::Key, stamp: Stamp, now: Time) -> Option<usize> {
+    fn open_lane(&mut self, key: L::Key, item: &T, now: Time) -> Option<usize> {
         let caps = *self.outbox.ledger.caps();
         if self.lanes.len() >= caps.keys {
             self.sweep(caps.key_idle.unwrap_or(GIVES_WAY_AFTER), now);
@@ -76,12 +78,12 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
                 .count_dropped("a new key found no room: max_keys is reached");
             return None;
         }
-        if let (Some(idle), true) = (caps.key_idle, self.lanes.is_empty()) {
+        if let (Some(idle), true) = (caps.key_idle, self.lanes.len() == 0) {
             self.next_sweep = now + idle;
         }
         self.outbox.ledger.edit().keys += 1;
-        let lane = Lane::new(&self.rule, stamp, now);
-        Some(self.lanes.insert_full(key, lane).0)
+        let lane = Lane::new(&self.rule, self.locate.stamp(item, now), now);
+        Some(self.lanes.insert(key, lane))
     }
 
     /// Forgets the keys that have been silent for `idle`.
@@ -92,7 +94,7 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
         // A key is not idle while its window of time is still open.
         let idle = idle.max(self.rule.span().unwrap_or_default());
         let mut oldest = now;
-        self.lanes.retain(|_, lane| {
+        self.lanes.retain(|lane| {
             let keep = now - lane.timeline.seen < idle;
             if keep {
                 oldest = oldest.min(lane.timeline.seen);
@@ -103,10 +105,23 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
             keep
         });
         self.next_sweep = (oldest + idle).max(now + idle / 16);
-        let lanes = self.lanes.values().enumerate();
+        let lanes = self.lanes.values_mut().enumerate();
         self.alarms = lanes
             .filter_map(|(index, lane)| Some((lane.alarm?, index)))
             .collect();
+    }
+
+    #[inline(never)]
+    fn push_in_time(&mut self, index: usize, item: T, now: Time) -> Option<R::Out> {
+        let (lane, stamp) = (&mut self.lanes[index], self.locate.stamp(&item, now));
+        if lane.timeline.is_spent() {
+            lane.discard(&mut self.rule, &mut self.outbox);
+            (lane.state, lane.timeline) = (self.rule.start(), Timeline::new(stamp, now));
+        }
+        lane.timeline.mark_seen(now);
+        let out = lane.push(&mut self.rule, item, stamp, &mut self.outbox);
+        self.arm(index);
+        out
     }
 
     /// Makes sure that a lane's alarm rings no later than its deadline.
@@ -131,23 +146,21 @@ impl<T, R: Rule<T>, L: Locate<T>> Stage<T> for Keyed<T, R, L> {
 
     #[inline]
     fn push(&mut self, item: T, now: Time) -> Option<R::Out> {
-        let stamp = self.locate.stamp(&item, now);
         let found = match self.locate.key(&item) {
             Some(key) => self
                 .lanes
-                .get_index_of(key.borrow())
+                .find(key.borrow())
                 .ok_or_else(|| key.borrow().clone()),
             None => return self.outbox.reject(),
         };
-        let index = found.map_or_else(|key| self.open_lane(key, stamp, now), Some)?;
-        let lane = &mut self.lanes[index];
-        if lane.timeline.is_spent() {
-            lane.discard(&mut self.rule, &mut self.outbox);
-            (lane.state, lane.timeline) = (self.rule.start(), Timeline::new(stamp, now));
-        }
-        lane.timeline.mark_seen(now);
-        let out = lane.push(&mut self.rule, item, stamp, &mut self.outbox);
-        self.arm(index);
+        let index = found.map_or_else(|key| self.open_lane(key, &item, now), Some)?;
+        let out = if self.uses_time {
+            self.push_in_time(index, item, now)
+        } else {
+            let lane = &mut self.lanes[index];
+            lane.timeline.seen = now;
+            lane.apply(&mut self.rule, item, At::default(), &mut self.outbox)
+        };
         if self.outbox.queue.is_empty() {
             return out;
         }
@@ -161,7 +174,7 @@ impl<T, R: Rule<T>, L: Locate<T>> Stage<T> for Keyed<T, R, L> {
     }
 
     fn deadline(&self) -> Option<Time> {
-        let expires = self.key_idle().is_some() && !self.lanes.is_empty();
+        let expires = self.key_idle().is_some() && self.lanes.len() > 0;
         let alarm = self.alarms.first().map(|(alarm, _)| *alarm);
         alarm
             .into_iter()

@@ -45,8 +45,8 @@ impl<T, R: Rule<T>> Lane<T, R> {
         self.apply(rule, item, at, outbox)
     }
 
-    #[inline]
-    fn apply(
+    #[inline(always)]
+    pub fn apply(
         &mut self,
         rule: &mut R,
         item: T,

@@ -30,6 +30,7 @@ mod outlier;
 mod period;
 mod rule;
 mod split;
+mod table;
 mod timeline;
 mod window;
 

@@ -35,6 +35,10 @@ impl<T, F: FnMut(&T) -> f64> Rule<T> for Outlier<F> {
         Usual::default()
     }
 
+    fn uses_time(&self) -> bool {
+        false
+    }
+
     #[inline]
     fn push(&mut self, usual: &mut Usual, item: T, _: At, outbox: &mut Outbox<T>) -> Option<T> {
         let value = (self.value)(&item);

@@ -31,6 +31,12 @@ impl<T> Period<T> {
     pub fn set(&mut self, period: Duration) {
         self.period = period;
     }
+
+    /// Whether an item waits for its turn.
+    #[inline]
+    pub fn is_holding(&self) -> bool {
+        self.newest.is_some()
+    }
 }
 
 impl<T> Stage<T> for Period<T> {

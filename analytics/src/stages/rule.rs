@@ -10,7 +10,7 @@ use trundle_streams::Time;
 use super::{Keyed, Ledger};
 
 /// The times of one item.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
     /// When it arrived, on the driver's clock.
     pub arrived: Time,
@@ -19,7 +19,7 @@ pub struct Stamp {
 }
 
 /// An item's place in its key's time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct At {
     /// The item's own times.
     pub stamp: Stamp,
@@ -98,6 +98,12 @@ pub trait Rule<T>: Sized {
     #[inline]
     fn held(&self, _state: &Self::State) -> usize {
         0
+    }
+
+    /// Whether it looks at an item's [`At`] or is ever [due](Self::due). One that does not is spared
+    /// the keeping of time.
+    fn uses_time(&self) -> bool {
+        true
     }
 
     /// The length of its window of time. A rule that has one is shielded from stray event times.

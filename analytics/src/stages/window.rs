@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use trundle_streams::Time;
 
-use super::{At, Due, Outbox, Rule};
+use super::{At, Due, Ledger, Outbox, Rule};
 use crate::aggregate::{Aggregator, Sample};
 
 const FULL: &str = "a window was cut short: max_records is reached";
@@ -49,6 +49,31 @@ impl<A> Window<A> {
     pub fn new(last: Extent, aggregator: A) -> Self {
         Self { last, aggregator }
     }
+
+    /// Accounts for one more item, in a window that is a span or is still filling.
+    #[inline(never)]
+    fn make_room<T>(&self, recent: &mut Recent<A::State>, now: Time, ledger: &Ledger)
+    where
+        A: Aggregator<T>,
+    {
+        let mut leaving = recent
+            .leaves
+            .iter()
+            .take_while(|time| **time <= now)
+            .count();
+        if leaving == 0 && recent.len > 0 && ledger.is_full() {
+            ledger.count_dropped(FULL);
+            leaving = 1;
+        }
+        for _ in 0..leaving {
+            self.aggregator.evict(&mut recent.aggregates);
+        }
+        recent.len = recent.len + 1 - leaving;
+        if let Extent::Span(span) = self.last {
+            recent.leaves.drain(..leaving);
+            recent.leaves.push_back(now + span);
+        }
+    }
 }
 
 impl<T, A: Aggregator<T>> Rule<T> for Window<A> {
@@ -71,25 +96,11 @@ impl<T, A: Aggregator<T>> Rule<T> for Window<A> {
         at: At,
         outbox: &mut Outbox<A::Out>,
     ) -> Option<A::Out> {
-        let mut leaving = match self.last {
-            Extent::Records(most) => usize::from(recent.len >= most.max(1)),
-            Extent::Span(_) => recent
-                .leaves
-                .iter()
-                .take_while(|time| **time <= at.steady)
-                .count(),
-        };
-        if leaving == 0 && recent.len > 0 && outbox.ledger.is_full() {
-            outbox.ledger.count_dropped(FULL);
-            leaving = 1;
-        }
-        for _ in 0..leaving {
-            self.aggregator.evict(&mut recent.aggregates);
-        }
-        recent.len = recent.len + 1 - leaving;
-        if let Extent::Span(span) = self.last {
-            recent.leaves.drain(..leaving);
-            recent.leaves.push_back(at.steady + span);
+        match self.last {
+            Extent::Records(most) if recent.len >= most.max(1) => {
+                self.aggregator.evict(&mut recent.aggregates)
+            }
+            _ => self.make_room(recent, at.steady, &outbox.ledger),
         }
         self.aggregator
             .add(&mut recent.aggregates, &item, Sample::sliding(at.exact));
@@ -104,6 +115,10 @@ impl<T, A: Aggregator<T>> Rule<T> for Window<A> {
     #[inline]
     fn span(&self) -> Option<Duration> {
         self.last.span()
+    }
+
+    fn uses_time(&self) -> bool {
+        self.last.span().is_some() || self.aggregator.uses_time()
     }
 
     fn is_open(&self, time: Time, latest: Time) -> bool {
@@ -209,6 +224,10 @@ impl<T, A: Aggregator<T>> Rule<T> for Batch<A> {
     #[inline]
     fn span(&self) -> Option<Duration> {
         self.every.span()
+    }
+
+    fn uses_time(&self) -> bool {
+        self.every.span().is_some() || self.aggregator.uses_time()
     }
 
     fn is_open(&self, time: Time, latest: Time) -> bool {

@@ -1,7 +1,9 @@
 //! The `compute` table of a window, batch or join.
 
 use super::shape::Selection;
-use crate::aggregate::{Aggregator, Ends, Fold, Ranks, Rolling, Sample, Spread, Totals, Trend};
+use crate::aggregate::{
+    Aggregate, Aggregator, Ends, Fold, Ranks, Rolling, Sample, Spread, Totals, Trend,
+};
 use crate::config::{Formulas, Names};
 use crate::expr::{AggregateCall, Context, Expr, Statistic};
 use crate::record::Setter;
@@ -44,11 +46,7 @@ impl Column {
     #[inline]
     fn read(&self, statistic: Statistic) -> f64 {
         match (self, statistic) {
-            (Self::Totals(fold), Statistic::Count) => fold.summary().count(),
-            (Self::Totals(fold), Statistic::Sum) => fold.summary().sum(),
-            (Self::Totals(fold), Statistic::Mean) => fold.summary().mean(),
-            (Self::Totals(fold), Statistic::Min) => fold.summary().min(),
-            (Self::Totals(fold), _) => fold.summary().max(),
+            (Self::Totals(fold), _) => total(&fold.summary(), statistic),
             (Self::Spread(fold), _) => fold.summary().stddev(),
             (Self::Trend(fold), _) => fold.summary().slope(),
             (Self::Ends(fold), Statistic::First) => fold.summary().first,
@@ -57,6 +55,57 @@ impl Column {
             (Self::Ranks(_), _) => unreachable!("only percentiles are kept as ranks"),
         }
     }
+}
+
+#[inline(always)]
+fn total(totals: &Totals, statistic: Statistic) -> f64 {
+    match statistic {
+        Statistic::Mean => totals.mean(),
+        Statistic::Max => totals.max(),
+        Statistic::Min => totals.min(),
+        Statistic::Sum => totals.sum(),
+        _ => totals.count(),
+    }
+}
+
+/// Whether each formula is just a sum, mean, minimum or maximum, all of one argument. Most are.
+pub(super) fn is_totals_of_one(formulas: &[Expr], calls: &[AggregateCall]) -> bool {
+    use Statistic::{Max, Mean, Min, Sum};
+    let fits = |call: &AggregateCall| {
+        matches!(call.statistic, Sum | Mean | Min | Max)
+            && call.argument.text() == calls[0].argument.text()
+    };
+    formulas.iter().all(Expr::is_aggregate) && calls.iter().all(fits)
+}
+
+/// What [`Compute`] does, in half the time, for formulas that [`is_totals_of_one`] accepts.
+pub(super) fn totals_of_one(
+    mut calls: Vec<AggregateCall>,
+    mut output: Output,
+    context: &Context,
+) -> impl Aggregator<Record, Out = Record, State: Send> + Send + use<> {
+    let statistics: Vec<_> = calls.iter().map(|call| call.statistic).collect();
+    let (mut argument, context) = (calls.swap_remove(0).argument, context.clone());
+    let value = move |record: &Record| {
+        let number = argument.number(record);
+        if number.is_nan() {
+            context.count_unknown(&argument.why_unknown(record));
+        }
+        number
+    };
+    Aggregate::new(
+        value,
+        Rolling::default(),
+        move |newest, fold: &Rolling<Totals>| {
+            let totals = fold.summary();
+            output.record(
+                newest,
+                statistics
+                    .iter()
+                    .map(|statistic| total(&totals, *statistic).into()),
+            )
+        },
+    )
 }
 
 /// Where computed fields go.
@@ -79,6 +128,16 @@ impl Output {
             key: Some(Selection::new(&by.0, context)),
             ..Self::added(formulas)
         }
+    }
+
+    #[inline(always)]
+    fn record(&mut self, newest: Record, values: impl Iterator<Item = Value>) -> Record {
+        let mut record = match &mut self.key {
+            Some(key) => key.of(&newest),
+            None => newest,
+        };
+        self.setter.set(&mut record, values);
+        record
     }
 }
 
@@ -144,6 +203,48 @@ impl Compute {
             is_batch,
         }
     }
+
+    /// Puts the value of each formula in `values`.
+    fn evaluate(&mut self, columns: &[Column], first: Option<&Record>, newest: &Record) {
+        for (result, (column, statistic)) in self.results.iter_mut().zip(&self.aggregates) {
+            *result = Value::Number(columns[*column].read(*statistic));
+            // Columns hold only numbers. Anything else is taken from the record, if it is at hand.
+            let end = match statistic {
+                Statistic::First if self.is_batch => first.or(Some(newest)),
+                Statistic::Last => Some(newest),
+                _ => None,
+            };
+            if let Some(record) = end {
+                let value = self.arguments[*column].0.value(record, &[]);
+                if !value.is_unknown() {
+                    *result = value;
+                }
+            }
+        }
+        self.values.extend(
+            self.formulas
+                .iter_mut()
+                .map(|formula| formula.value(newest, &self.results)),
+        );
+    }
+}
+
+/// What a column gets for an argument that is not a number.
+#[cold]
+fn stand_in(
+    argument: &mut Expr,
+    numeric: bool,
+    column: &Column,
+    record: &Record,
+    context: &Context,
+) -> f64 {
+    if numeric || argument.value(record, &[]).is_unknown() {
+        context.count_unknown(&argument.why_unknown(record));
+    } else if let Column::Totals(_) = column {
+        // Text is only being counted, so any number can stand for it.
+        return 0.0;
+    }
+    f64::NAN
 }
 
 impl Aggregator<Record> for Compute {
@@ -159,12 +260,7 @@ impl Aggregator<Record> for Compute {
         for (column, (argument, numeric)) in columns.iter_mut().zip(&mut self.arguments) {
             let mut number = argument.number(record);
             if number.is_nan() {
-                if *numeric || argument.value(record, &[]).is_unknown() {
-                    self.context.count_unknown(&argument.why_unknown(record));
-                } else if let Column::Totals(_) = column {
-                    // Text is only being counted, so any number can stand for it.
-                    number = 0.0;
-                }
+                number = stand_in(argument, *numeric, column, record, &self.context);
             }
             with_fold!(column, fold => fold.add(number, sample));
         }
@@ -183,6 +279,12 @@ impl Aggregator<Record> for Compute {
             .for_each(|column| with_fold!(column, fold => fold.clear()));
     }
 
+    fn uses_time(&self) -> bool {
+        self.empty
+            .iter()
+            .any(|column| with_fold!(column, fold => fold.uses_time()))
+    }
+
     fn stored(&self, columns: &Vec<Column>) -> usize {
         let stored = |column: &Column| with_fold!(column, fold => fold.stored());
         columns.iter().map(stored).max().unwrap_or(0)
@@ -190,31 +292,7 @@ impl Aggregator<Record> for Compute {
 
     #[inline]
     fn result(&mut self, columns: &Vec<Column>, first: Option<&Record>, newest: Record) -> Record {
-        for (result, (column, statistic)) in self.results.iter_mut().zip(&self.aggregates) {
-            *result = Value::Number(columns[*column].read(*statistic));
-            // Columns hold only numbers. Anything else is taken from the record, if it is at hand.
-            let end = match statistic {
-                Statistic::First if self.is_batch => first.or(Some(&newest)),
-                Statistic::Last => Some(&newest),
-                _ => None,
-            };
-            if let Some(record) = end {
-                let value = self.arguments[*column].0.value(record, &[]);
-                if !value.is_unknown() {
-                    *result = value;
-                }
-            }
-        }
-        self.values.extend(
-            self.formulas
-                .iter_mut()
-                .map(|formula| formula.value(&newest, &self.results)),
-        );
-        let mut record = match &mut self.output.key {
-            Some(key) => key.of(&newest),
-            None => newest,
-        };
-        self.output.setter.set(&mut record, self.values.drain(..));
-        record
+        self.evaluate(columns, first, &newest);
+        self.output.record(newest, self.values.drain(..))
     }
 }

@@ -65,33 +65,40 @@ impl ByFields {
             key: Key::default(),
         }
     }
+
+    #[inline(never)]
+    fn spell_out(&mut self, record: &Record) -> Option<()> {
+        let key = &mut self.key;
+        key.number = 0;
+        for field in &mut self.fields {
+            match field.value(record) {
+                value if value.is_unknown() => {
+                    field.explain(record);
+                    return None;
+                }
+                Value::Text(text) => key.bytes.extend_from_slice(text.as_bytes()),
+                value => value.write_json(&mut key.bytes),
+            }
+            // No UTF-8 text has this byte.
+            key.bytes.push(0xFF);
+        }
+        Some(())
+    }
 }
 
 impl<T: HasRecord> Locate<T> for ByFields {
     type Key = Key;
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, item: &T) -> Option<impl Borrow<Key>> {
-        let key = &mut self.key;
-        key.number = 0;
-        key.bytes.clear();
-        for (index, field) in self.fields.iter_mut().enumerate() {
-            match field.value(item.record()) {
-                value if value.is_unknown() => {
-                    field.explain(item.record());
-                    return None;
-                }
-                // Adding zero makes -0 and 0 one key.
-                Value::Number(number) if index == 0 => key.number = (number + 0.0).to_bits(),
-                value => {
-                    match value {
-                        Value::Text(text) => key.bytes.extend_from_slice(text.as_bytes()),
-                        _ => value.write_json(&mut key.bytes),
-                    }
-                    // No UTF-8 text has this byte.
-                    key.bytes.push(0xFF);
-                }
-            }
+        self.key.bytes.clear();
+        if let [field] = &mut self.fields[..]
+            && let Value::Number(number) = field.value(item.record())
+            && number.is_finite()
+        {
+            self.key.number = (number + 0.0).to_bits(); // Adding zero makes -0 and 0 one key.
+        } else {
+            self.spell_out(item.record())?;
         }
         Some(&self.key)
     }

@@ -27,7 +27,9 @@ pub(crate) type Boxed<In = Record, Out = Record> = Box<dyn Stage<In, Out = Out> 
 
 /// A step that is ready to run.
 pub(crate) enum Compiled {
-    Plain(Boxed),
+    /// Never owes a second output after a push, and so need not be asked for one.
+    Single(Boxed),
+    Many(Boxed),
     /// Gives each record the index of its branch.
     Split {
         stage: Boxed<Record, (Option<usize>, Record)>,
@@ -51,7 +53,7 @@ impl Compiled {
 
     pub fn deadline(&self) -> Option<Time> {
         match self {
-            Self::Plain(stage) => stage.deadline(),
+            Self::Single(stage) | Self::Many(stage) => stage.deadline(),
             Self::Split { .. } => None,
             Self::Join { window, join } => window
                 .iter()
@@ -86,8 +88,17 @@ pub(crate) fn compile(step: &Step, context: &Context) -> Result<Compiled, Proble
         Step::Window(config) => ("window", compiler.window(config)),
         Step::Batch(config) => ("batch", compiler.batch(config)),
     };
+    let owes_more = match step {
+        Step::FlatMap(_) | Step::Compress(_) | Step::Batch(_) => true,
+        Step::Window(window) => matches!(window.last, Extent::Span(_)),
+        _ => false,
+    };
     stage
-        .map(Compiled::Plain)
+        .map(if owes_more {
+            Compiled::Many
+        } else {
+            Compiled::Single
+        })
         .map_err(|problem| problem.under([name]))
 }
 
@@ -303,6 +314,12 @@ impl Compiler<'_> {
             &format!("this is more than the pipeline's max_records, {most}"),
         )?;
         let (exprs, calls) = self.formulas(compute)?;
+        if compute::is_totals_of_one(&exprs, &calls) {
+            return self.keyed(
+                Window::new(last, compute::totals_of_one(calls, output, self.0)),
+                by,
+            );
+        }
         self.keyed(
             Window::new(last, Compute::new(exprs, calls, output, false, self.0)),
             by,

@@ -43,6 +43,9 @@ struct NodeConfig {
 #[serde(deny_unknown_fields, default)]
 pub struct HttpConfig {
     pub listen: Option<SocketAddr>,
+    pub token_file: Option<PathBuf>,
+    /// Public names that the node is reached by.
+    pub hosts: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -54,7 +54,7 @@ impl Node {
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         tracing::info!("starting {}", config.summary());
         let monitor = Monitor::new(Identity::start(&config.id));
-        let listener = http::bind(&config.http, &monitor)?;
+        let listener = http::bind(&config, &monitor)?;
         let crew = Crew::new(&monitor);
         let estop = Estop::load(&config.state_dir, &monitor);
         let inputs = monitor.edge("Senders", "Commands", command::QUEUE, Overflow::DropNewest);
@@ -96,7 +96,7 @@ impl Node {
         }
 
         let http = listener
-            .map(|listener| http::serve(listener, &monitor))
+            .map(|listener| http::serve(listener, &monitor, &commands))
             .transpose()?;
         Ok(Self {
             commands,

@@ -84,7 +84,7 @@ const COMMANDS: &[(&str, Reader)] = &[
 ];
 
 /// A stop is obeyed whatever its payload, its deadline or its id.
-pub(super) fn is_stop(name: &str) -> bool {
+pub fn is_stop(name: &str) -> bool {
     matches!(name, "stop" | "estop")
 }
 

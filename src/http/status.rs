@@ -1,0 +1,28 @@
+//! What the node says about itself.
+
+use actix_web::http::StatusCode;
+use actix_web::{HttpResponse, web};
+use trundle_actors::monitor::{Monitor, Status};
+
+use crate::logging;
+
+pub async fn health(monitor: web::Data<Monitor>) -> HttpResponse {
+    let health = monitor.health();
+    let status = match health.status {
+        Status::Failing => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::OK,
+    };
+    HttpResponse::build(status).json(health)
+}
+
+pub async fn metrics(monitor: web::Data<Monitor>) -> HttpResponse {
+    monitor.set_total(
+        "log_lines_dropped",
+        "Log lines that stderr did not take",
+        &[],
+        logging::dropped_lines(),
+    );
+    HttpResponse::Ok()
+        .content_type("application/openmetrics-text; version=1.0.0; charset=utf-8")
+        .body(monitor.metrics())
+}

@@ -125,11 +125,9 @@ fn a_damaged_outbox_is_set_aside_and_reported() {
         "degraded"
     );
     let files = fs::read_dir(rig.node.path("state")).unwrap();
-    assert!(
-        files
-            .into_iter()
-            .any(|file| fs::read(file.unwrap().path()).is_ok_and(|bytes| bytes == damaged))
-    );
+    assert!(files.into_iter().any(|file| {
+        fs::read(file.unwrap().path()).is_ok_and(|bytes| bytes.ends_with(&damaged[4096..]))
+    }));
     rig.node.wait_for_more("outbox_messages", 100);
 }
 

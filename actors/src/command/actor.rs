@@ -207,7 +207,7 @@ impl Receive<Input> for Commands {
         match input {
             Input::Request(request, answer) => {
                 // Not in the actor's context, so that a restart leaves nobody unanswered.
-                actix::spawn(self.answer(request).map(|reply| answer.send(reply)));
+                actix::spawn(self.answer(request).map(|reply| drop(answer.send(reply))));
             }
             Input::LinkDown(link) if self.ports.stop_on_link_loss => {
                 self.tell_motors(MotorOrder::LinkDown(link));

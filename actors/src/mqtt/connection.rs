@@ -102,6 +102,11 @@ impl<Tag> Connection<Tag> {
                 self.look_at_link();
                 LinkEvent::Up
             }
+            // Some releases of Mosquitto hang up after each refusal, which is no eviction.
+            Ok(refusal @ LinkEvent::Verdict(_, Err(_))) => {
+                self.evictions = 0;
+                refusal
+            }
             Ok(event) => event,
             Err(failure) => self.fail(failure),
         })

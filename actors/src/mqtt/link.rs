@@ -17,7 +17,7 @@ use rumqttc::v5::mqttbytes::v5::{
     ConnectReturnCode, DisconnectReasonCode, Filter, LastWill, Packet, PubAckReason,
     SubscribeReasonCode,
 };
-use rumqttc::v5::{AsyncClient, ConnectionError, Event, MqttOptions, StateError};
+use rumqttc::v5::{AsyncClient, ConnectionError, Event, EventLoop, MqttOptions, StateError};
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
 use rustls::{AlertDescription, CertificateError};
 
@@ -119,12 +119,9 @@ impl<Tag> Link<Tag> {
             ));
         }
         let (client, event_loop) = AsyncClient::new(options, 2 * MAX_UNWRITTEN);
-        let events = unfold(Box::new(event_loop), async |mut event_loop| {
-            Some((event_loop.poll().await, event_loop))
-        });
         Self {
             client,
-            events: events.boxed_local(),
+            events: events(event_loop),
             subscriptions: session.subscriptions.clone(),
             unwritten: VecDeque::new(),
             written: VecDeque::new(),
@@ -255,8 +252,29 @@ impl<Tag> Link<Tag> {
     }
 }
 
+/// The event loop as a stream, to be dropped at its first error.
+fn events(event_loop: EventLoop) -> LocalBoxStream<'static, Result<Event, ConnectionError>> {
+    let next =
+        async |(mut event_loop, mut failure): (Box<EventLoop>, Option<Box<ConnectionError>>)| {
+            if failure.is_none() {
+                match event_loop.poll().await {
+                    Ok(event) => return Some((Ok(event), (event_loop, None))),
+                    Err(error) => failure = Some(Box::new(error)),
+                }
+            }
+            // rumqttc reports an error ahead of the acknowledgements that it read just before.
+            let event = match event_loop.state.events.pop_front() {
+                Some(event) => Ok(event),
+                None => Err(*failure.take()?),
+            };
+            Some((event, (event_loop, failure)))
+        };
+    unfold((Box::new(event_loop), None), next).boxed_local()
+}
+
 fn diagnose(error: ConnectionError) -> Failure {
     use ConnectReturnCode as Code;
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     let reason = match (&error, io_cause(&error)) {
         (ConnectionError::MqttState(StateError::ServerDisconnect { reason_code, .. }), _) => {
             match reason_code {
@@ -283,11 +301,7 @@ fn diagnose(error: ConnectionError) -> Failure {
         ) => "the broker does not speak MQTT 5".into(),
         (_, Some(cause)) => match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(tls) => diagnose_tls(tls),
-            None if matches!(
-                cause.kind(),
-                io::ErrorKind::ConnectionReset | io::ErrorKind::UnexpectedEof
-            ) =>
-            {
+            None if matches!(cause.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => {
                 return Failure::ClosedByBroker;
             }
             None => cause.to_string(),

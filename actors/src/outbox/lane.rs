@@ -94,7 +94,7 @@ impl Lane {
         self.change(|queue, now| queue.acknowledge(ticket, now));
     }
 
-    /// Keeps a message that the far end refused out of the way, until the next rewind or start.
+    /// Keeps a message that the far end refused on disk, to be tried at the next start.
     pub fn refuse(&self, ticket: Ticket) {
         self.change(|queue, _| queue.refuse(ticket));
     }

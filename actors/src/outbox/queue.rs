@@ -6,7 +6,7 @@
 //! 3. `live` holds the unsent ids above `shelved`, in order. Those up to it are the backlog.
 //! 4. At most one errand is out.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::time::Duration;
 
@@ -54,9 +54,7 @@ pub(super) struct Queue {
     /// Ids to delete, and when the first of them was acknowledged.
     acknowledged: (Vec<Id>, Time),
     /// Refused messages that are still in `in_flight`, until they are on disk.
-    refused: Vec<Id>,
-    /// The first and last id of the refused messages that are on disk alone.
-    parked: Option<(Id, Id)>,
+    refused: BTreeSet<Id>,
     out: Option<Out>,
     /// When to try a failing disk again.
     retry_at: Option<Time>,
@@ -83,8 +81,7 @@ impl Queue {
             shelved: -1,
             cursor: Id::MIN,
             acknowledged: (Vec::new(), Time::ZERO),
-            refused: Vec::new(),
-            parked: None,
+            refused: BTreeSet::new(),
             out: None,
             retry_at: None,
             closing: false,
@@ -130,25 +127,23 @@ impl Queue {
         }
     }
 
-    /// Keeps a message that the far end refused, to be tried again after the next rewind.
+    /// Leaves a message that the far end refused on disk, where the next run finds it.
     pub(super) fn refuse(&mut self, Ticket(id): Ticket) {
-        self.refused.push(id);
-        self.park();
+        self.refused.insert(id);
+        self.release_refused();
     }
 
-    /// Takes back everything in flight or refused, to be sent again.
+    /// Takes back everything in flight, to be sent again.
     pub(super) fn rewind(&mut self) {
-        self.refused.clear();
-        if let Some((first, last)) = self.parked.take() {
-            self.shelved = self.shelved.max(last);
-            self.reread_from(first);
-        }
         for (id, entry) in mem::take(&mut self.in_flight).into_iter().rev() {
-            if id > self.shelved {
+            if self.refused.contains(&id) {
+                self.in_flight.insert(id, entry);
+            } else if id > self.shelved {
                 self.live_bytes += entry.weight();
                 self.live.push_front(entry);
             } else {
-                self.reread_from(id);
+                self.backlog.clear();
+                self.cursor = self.cursor.min(id - 1);
             }
         }
     }
@@ -205,7 +200,7 @@ impl Queue {
             .collect();
         let delete = mem::take(&mut self.acknowledged.0);
         self.out = Some(Out {
-            saving: save.last().map_or(self.saved, |(id, _)| *id),
+            saving: save.iter().map(|(id, _)| *id).fold(self.saved, Id::max),
             deleting: delete.clone(),
             loading_after: load.map(|(after, _)| after),
         });
@@ -246,29 +241,19 @@ impl Queue {
             }));
         }
         self.shelve(now);
-        self.park();
-    }
-
-    fn reread_from(&mut self, id: Id) {
-        self.backlog.clear();
-        self.cursor = self.cursor.min(id - 1);
+        self.release_refused();
     }
 
     /// Lets go of the refused messages that are saved, or that a failed disk cannot save.
-    fn park(&mut self) {
+    fn release_refused(&mut self) {
         let (saved, no_disk) = (self.saved, self.retry_at.is_some());
         for id in self.refused.extract_if(.., |id| *id <= saved || no_disk) {
             self.in_flight.remove(&id);
-            if id <= saved {
-                let (first, last) = self.parked.unwrap_or((id, id));
-                self.parked = Some((first.min(id), last.max(id)));
-            } else {
-                self.dropped += 1;
-            }
+            self.dropped += u64::from(id > saved);
         }
     }
 
-    /// In order of id: whatever is in flight and not backlog left `live` from its front.
+    /// Oldest first, because what is in flight left `live` from its front.
     fn unsaved(&self) -> impl Iterator<Item = &Entry> {
         let first_unsaved = self.live.partition_point(|entry| entry.id <= self.saved);
         let in_flight = self

@@ -224,6 +224,7 @@ fn whatever_happens_every_message_a_second_old_at_a_crash_arrives() {
         let mut rig = Rig::new(u64::MAX);
         let mut owed: Vec<(u64, Time)> = Vec::new();
         let mut arrived = BTreeSet::new();
+        let mut refused = BTreeSet::new();
         let mut in_flight = Vec::new();
         let mut out: Option<Done> = None;
         let mut run_began = 0;
@@ -245,7 +246,11 @@ fn whatever_happens_every_message_a_second_old_at_a_crash_arrives() {
                     );
                     rig.queue.acknowledge(ticket, rig.now);
                 }
-                73 if !in_flight.is_empty() => rig.queue.refuse(in_flight.swap_remove(0).0),
+                73 if !in_flight.is_empty() => {
+                    let (ticket, number) = in_flight.swap_remove(0);
+                    refused.insert(number);
+                    rig.queue.refuse(ticket);
+                }
                 74..77 => {
                     in_flight.clear();
                     rig.queue.rewind();
@@ -270,6 +275,16 @@ fn whatever_happens_every_message_a_second_old_at_a_crash_arrives() {
         }
         rig.queue.rewind();
         arrived.extend(rig.drain());
+        rig.pass(SECOND);
+        rig.crash();
+        let after_a_restart = rig.drain();
+        assert!(
+            after_a_restart
+                .iter()
+                .all(|number| refused.contains(number)),
+            "seed {seed}"
+        );
+        arrived.extend(after_a_restart);
         let lost: Vec<_> = owed
             .iter()
             .filter(|(number, _)| !arrived.contains(number))

@@ -1,0 +1,18 @@
+//! Benchmarks of the running binary. Each prints a Markdown table; `benches/run NAME` calls one.
+
+mod footprint;
+mod measure;
+mod outbox;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/node/support/mod.rs"]
+mod support;
+
+const BENCHMARKS: &[(&str, fn())] = &[("footprint", footprint::run), ("outbox", outbox::run)];
+
+fn main() {
+    let chosen = |name: &str| std::env::args().any(|argument| argument == name);
+    BENCHMARKS
+        .iter()
+        .filter(|(name, _)| chosen(name))
+        .for_each(|(_, run)| run());
+}

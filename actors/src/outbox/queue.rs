@@ -142,8 +142,9 @@ impl Queue {
                 self.live_bytes += entry.weight();
                 self.live.push_front(entry);
             } else {
+                let first_owed = self.backlog.front().map_or(id, |entry| entry.id.min(id));
+                self.cursor = self.cursor.min(first_owed - 1);
                 self.backlog.clear();
-                self.cursor = self.cursor.min(id - 1);
             }
         }
     }

@@ -25,7 +25,8 @@ impl Backoff {
     /// The delay before the next attempt.
     pub fn next_delay(&mut self) -> Duration {
         let delay = self.next.min(self.max);
-        self.next = delay.saturating_mul(2);
+        // A minimum of zero would never grow.
+        self.next = delay.saturating_mul(2).max(Duration::from_millis(1));
         delay.mul_f64(1.0 - fastrand::f64() / 2.0)
     }
 

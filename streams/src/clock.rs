@@ -54,7 +54,7 @@ struct AlarmState {
 }
 
 impl Alarm {
-    /// An unset alarm that calls `ring` on the actor of `ctx`.
+    /// An unset alarm that calls `ring` on the actor of `ctx`. Dropping it silences it.
     pub fn new<A>(clock: Clock, ctx: &mut Context<A>, ring: fn(&mut A, &mut Context<A>)) -> Self
     where
         A: Actor<Context = Context<A>>,
@@ -64,8 +64,11 @@ impl Alarm {
             sleep: Box::pin(sleep_until(clock.origin)),
             waker: Waker::noop().clone(),
         }));
-        let shared = state.clone();
+        let shared = Rc::downgrade(&state);
         spawn_poll(ctx, move |actor: &mut A, ctx, cx| {
+            let Some(shared) = shared.upgrade() else {
+                return Poll::Ready(());
+            };
             let mut state = shared.borrow_mut();
             state.waker.clone_from(cx.waker());
             if state.deadline.is_some() && state.sleep.as_mut().poll(cx).is_ready() {

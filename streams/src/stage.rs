@@ -1,13 +1,21 @@
 //! The synchronous form in which every single-input operator is written once.
+//!
+//! Each function here makes the stage behind the [`Source`](crate::Source) method of its name.
 
 mod count;
+mod detached;
 mod group;
+mod keyed;
 mod then;
+mod timed;
 mod transform;
 
 pub use count::*;
+pub use detached::*;
 pub use group::*;
+pub use keyed::*;
 pub use then::Then;
+pub use timed::*;
 pub use transform::*;
 
 use crate::{Error, Time};

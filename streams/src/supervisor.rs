@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Poll, ready};
@@ -11,19 +11,47 @@ use std::time::Duration;
 use actix::dev::ContextFut;
 use actix::{Actor, ActorContext, Context};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::timeout;
 
-use crate::{Backoff, spawn_poll};
+use crate::{Backoff, Clock, Time, spawn_poll};
 
-/// How often and how soon an actor is rebuilt.
+/// How often and how soon an actor or a source is rebuilt.
 #[derive(Clone, Copy, Debug)]
 pub struct RestartPolicy {
-    /// The delays between a panic and the rebuild.
+    /// The delays between a failure and the rebuild.
     pub backoff: Backoff,
-    /// How many restarts `window` may hold. The panic after that is final.
+    /// How many restarts `window` may hold. The failure after that is final.
     pub budget: usize,
     /// The span over which restarts count against the budget.
     pub window: Duration,
+}
+
+/// Spends the budget of a [`RestartPolicy`].
+#[derive(Clone)]
+pub(crate) struct Restarts {
+    policy: RestartPolicy,
+    recent: VecDeque<Time>,
+}
+
+impl Restarts {
+    pub fn new(policy: RestartPolicy) -> Self {
+        let recent = VecDeque::new();
+        Self { policy, recent }
+    }
+
+    /// How long to wait after a failure at `now`, or `None` to give up.
+    pub fn delay(&mut self, now: Time) -> Option<Duration> {
+        let window = self.policy.window;
+        while self.recent.pop_front_if(|at| now - *at >= window).is_some() {}
+        if self.recent.len() >= self.policy.budget {
+            return None;
+        }
+        if self.recent.is_empty() {
+            self.policy.backoff.reset();
+        }
+        self.recent.push_back(now);
+        Some(self.policy.backoff.next_delay())
+    }
 }
 
 /// What has become of a supervised actor.
@@ -82,12 +110,12 @@ impl Supervisor {
 }
 
 async fn supervise<A: Actor<Context = Context<A>>>(
-    mut policy: RestartPolicy,
+    policy: RestartPolicy,
     mut factory: impl FnMut(&mut Context<A>) -> A,
     mut observe: impl FnMut(Lifecycle),
     mut signals: mpsc::Receiver<Signal>,
 ) {
-    let mut restarts = VecDeque::new();
+    let (clock, mut restarts) = (Clock::start(), Restarts::new(policy));
     loop {
         let mut stopping = false;
         let outcome = match contain(|| build(&mut factory)) {
@@ -101,20 +129,23 @@ async fn supervise<A: Actor<Context = Context<A>>>(
             return observe(Lifecycle::Stopped);
         };
 
-        restarts.retain(|at: &Instant| at.elapsed() < policy.window);
-        if restarts.len() >= policy.budget {
+        let Some(delay) = restarts.delay(clock.now()) else {
             return observe(Lifecycle::Exhausted(cause));
-        }
-        if restarts.is_empty() {
-            policy.backoff.reset();
-        }
-        restarts.push_back(Instant::now());
+        };
         observe(Lifecycle::Restarting(cause));
-        tokio::select! {
-            () = sleep(policy.backoff.next_delay()) => {}
-            Some(Signal::Stop) = signals.recv() => return observe(Lifecycle::Stopped),
+        if timeout(delay, stop_request(&mut signals)).await.is_ok() {
+            return observe(Lifecycle::Stopped);
         }
     }
+}
+
+async fn stop_request(signals: &mut mpsc::Receiver<Signal>) {
+    while let Some(signal) = signals.recv().await {
+        if matches!(signal, Signal::Stop) {
+            return;
+        }
+    }
+    pending().await
 }
 
 fn build<A: Actor<Context = Context<A>>>(

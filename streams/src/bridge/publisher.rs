@@ -49,6 +49,7 @@ struct State<T> {
     end: Option<Result<(), Error>>,
     cancelled: bool,
     waiting_for_room: Vec<Waker>,
+    waiting_for_close: Vec<Waker>,
 }
 
 impl<T> ActorPublisher<T> {
@@ -65,6 +66,7 @@ impl<T> ActorPublisher<T> {
             end: None,
             cancelled: false,
             waiting_for_room: Vec::new(),
+            waiting_for_close: Vec::new(),
         });
         let capacity = capacity.max(1);
         Self(Arc::new(Handle(Arc::new(Shared {
@@ -87,6 +89,8 @@ impl<T> ActorPublisher<T> {
     }
 
     /// Sends elements as [`push`](Self::push) does, in as few batches as demand allows.
+    ///
+    /// The iterator runs under the edge's lock, so it must not use this edge.
     pub fn push_all(&self, items: impl IntoIterator<Item = T>) {
         let shared = self.shared();
         let mut state = lock(&shared.state);
@@ -131,6 +135,34 @@ impl<T> ActorPublisher<T> {
         }
     }
 
+    /// The room now, or `None` once closed. `waker` hears of the close, and of room if there is none.
+    pub(crate) fn watch_room(&self, waker: &Waker) -> Option<usize> {
+        let shared = self.shared();
+        let mut state = lock(&shared.state);
+        if state.is_closed() {
+            return None;
+        }
+        enlist(&mut state.waiting_for_close, waker);
+        shared.must_wait(&mut state, &Context::from_waker(waker));
+        Some(shared.room(&state))
+    }
+
+    pub(crate) fn backpressures(&self) -> bool {
+        self.shared().overflow == Overflow::Backpressure
+    }
+
+    /// Sends elements for which room was seen, even if another producer has taken it since.
+    pub(crate) fn push_granted(&self, items: impl ExactSizeIterator<Item = T>) {
+        let shared = self.shared();
+        let mut state = lock(&shared.state);
+        if !state.is_closed() && (self.backpressures() || items.len() <= shared.room(&state)) {
+            state.queue.extend(items);
+        } else {
+            items.for_each(|item| shared.accept(&mut state, item));
+        }
+        shared.deliver(state);
+    }
+
     /// Completes the stream once the buffer has drained.
     pub fn complete(&self) {
         self.shared().end(Ok(()));
@@ -155,6 +187,12 @@ impl<T> ActorPublisher<T> {
             queued: state.queue.len(),
             demand: state.demand,
         }
+    }
+}
+
+fn enlist(wakers: &mut Vec<Waker>, waker: &Waker) {
+    if !wakers.iter().any(|known| known.will_wake(waker)) {
+        wakers.push(waker.clone());
     }
 }
 
@@ -183,13 +221,8 @@ impl<T> Shared<T> {
 
     fn must_wait(&self, state: &mut State<T>, cx: &Context<'_>) -> bool {
         let full = !state.is_closed() && self.room(state) == 0;
-        if full
-            && !state
-                .waiting_for_room
-                .iter()
-                .any(|known| known.will_wake(cx.waker()))
-        {
-            state.waiting_for_room.push(cx.waker().clone());
+        if full {
+            enlist(&mut state.waiting_for_room, cx.waker());
         }
         full
     }
@@ -242,7 +275,12 @@ impl<T> Shared<T> {
                 state = lock(&self.state);
             } else if due > 0 {
                 let mut batch = mem::take(&mut state.batch);
-                batch.extend(state.queue.drain(..due));
+                if due == state.queue.len() {
+                    // The two allocations trade places, which copies no element.
+                    batch = mem::replace(&mut state.queue, batch.into()).into();
+                } else {
+                    batch.extend(state.queue.drain(..due));
+                }
                 state.demand -= due as u64;
                 state.delivered += due as u64;
                 drop(state);
@@ -254,6 +292,9 @@ impl<T> Shared<T> {
                 state.subscriber = Some(subscriber);
                 break;
             }
+        }
+        if state.is_closed() {
+            state.waiting_for_close.drain(..).for_each(Waker::wake);
         }
         if state.is_closed() || self.room(&state) > 0 {
             state.waiting_for_room.drain(..).for_each(Waker::wake);

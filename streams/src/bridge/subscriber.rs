@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{self, Poll, Waker, ready};
 use std::vec::Drain;
 
-use actix::{Actor, Context};
+use actix::{Actor, AsyncContext, Context};
 use futures::Stream;
 
 use super::{lock, spawn_poll};
@@ -18,7 +18,7 @@ use crate::{Error, Subscriber, Subscription};
 pub enum RequestStrategy {
     /// One element at a time: the least buffering and the most signalling.
     OneByOne,
-    /// Tops demand up to `high` whenever the elements requested or waiting fall to `low`.
+    /// Tops demand up to `high` between batches, if at most `low` elements are still to come.
     Watermark {
         /// The most elements that are ever requested or waiting.
         high: usize,
@@ -60,7 +60,7 @@ pub trait Receive<T>: Actor<Context = Context<Self>> {
         Poll::Ready(())
     }
 
-    /// Runs once when the stream completes or fails. The actor lives on.
+    /// Runs once in each incarnation when the stream has completed or failed. The actor lives on.
     fn ended(&mut self, _end: Result<(), Error>, _ctx: &mut Context<Self>) {}
 }
 
@@ -71,7 +71,9 @@ pub trait Receive<T>: Actor<Context = Context<Self>> {
 pub struct ActorSubscriber<T> {
     handle: Arc<Handle<T>>,
     /// The batch being consumed. What is left of it goes back to the inbox on drop.
-    batch: VecDeque<T>,
+    pub(crate) batch: VecDeque<T>,
+    /// Whether the [`Stream`] has given its last item.
+    exhausted: bool,
 }
 
 struct Handle<T> {
@@ -102,6 +104,7 @@ impl<T> ActorSubscriber<T> {
         Self {
             handle: Arc::new(Handle { strategy, inbox }),
             batch: VecDeque::new(),
+            exhausted: false,
         }
     }
 
@@ -136,6 +139,11 @@ impl<T> ActorSubscriber<T> {
         spawn_poll(ctx, move |actor: &mut A, ctx, cx| {
             let mut handled_a_batch = false;
             loop {
+                // An actor that is stopping, or inside `wait`, leaves its input in the edge.
+                if ctx.waiting() {
+                    source.give_back();
+                    return Poll::Pending;
+                }
                 ready!(actor.poll_ready(cx));
                 if let Some(end) = ready!(source.poll_fill(cx)) {
                     actor.ended(end, ctx);
@@ -146,7 +154,9 @@ impl<T> ActorSubscriber<T> {
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
                 }
-                while let Some(item) = source.batch.pop_front() {
+                while !ctx.waiting()
+                    && let Some(item) = source.batch.pop_front()
+                {
                     actor.receive(item, ctx);
                 }
                 actor.after_batch(ctx);
@@ -155,13 +165,13 @@ impl<T> ActorSubscriber<T> {
     }
 
     /// Ready with `None` once `batch` holds something, or with the stream's end.
-    fn poll_fill(&mut self, cx: &task::Context<'_>) -> Poll<Option<Result<(), Error>>> {
+    pub(crate) fn poll_fill(&mut self, cx: &task::Context<'_>) -> Poll<Option<Result<(), Error>>> {
         while self.batch.is_empty() {
             let mut inbox = lock(&self.handle.inbox);
             if !inbox.items.is_empty() {
                 mem::swap(&mut self.batch, &mut inbox.items);
-            } else if let Some(end) = &mut inbox.end {
-                return Poll::Ready(Some(mem::replace(end, Ok(()))));
+            } else if let Some(end) = &inbox.end {
+                return Poll::Ready(Some(end.clone()));
             } else if let Some((subscription, n)) = inbox.next_request(self.handle.strategy) {
                 drop(inbox);
                 subscription.request(n);
@@ -214,6 +224,7 @@ impl<T> Stream for ActorSubscriber<T> {
         let this = self.get_mut();
         Poll::Ready(match ready!(this.poll_fill(cx)) {
             None => this.batch.pop_front().map(Ok),
+            Some(_) if mem::replace(&mut this.exhausted, true) => None,
             Some(end) => end.err().map(Err),
         })
     }
@@ -226,6 +237,7 @@ impl<T> Clone for ActorSubscriber<T> {
         Self {
             handle: self.handle.clone(),
             batch: VecDeque::new(),
+            exhausted: false,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Stages that pass only the start of a stream, or only the rest.
 
-use crate::{Intake, Stage, Time};
+use crate::engine::Staged;
+use crate::{Feed, Intake, Source, Stage, Time};
 
 /// The stage of [`take`].
 #[derive(Clone)]
@@ -71,5 +72,55 @@ impl<T, G: FnMut(&T) -> bool> Stage<T> for TakeWhile<G> {
     #[inline]
     fn intake(&self) -> Intake {
         Intake::closed_if(self.closed)
+    }
+}
+
+impl<F: Feed> Source<F> {
+    /// Passes the first `n` elements and then cancels upstream.
+    ///
+    /// - **Emits** for each of the first `n` elements.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** after `n` elements, or when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let two = Source::iter(1..).take(2);
+    /// assert_eq!(two.collect().await?, [1, 2]);
+    /// # }
+    /// ```
+    pub fn take(self, n: u64) -> Staged<F, Take> {
+        self.stage(take(n))
+    }
+
+    /// Drops the first `n` elements.
+    ///
+    /// - **Emits** for each later element.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let rest = Source::iter(1..=4).skip(2);
+    /// assert_eq!(rest.collect().await?, [3, 4]);
+    /// # }
+    /// ```
+    pub fn skip(self, n: u64) -> Staged<F, Skip> {
+        self.stage(skip(n))
+    }
+
+    /// Passes elements until one fails `holds`, and then cancels upstream.
+    ///
+    /// - **Emits** while `holds` is true.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** at the first element that fails, or when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let small = Source::iter(1..).take_while(|n| *n < 3);
+    /// assert_eq!(small.collect().await?, [1, 2]);
+    /// # }
+    /// ```
+    pub fn take_while<G: FnMut(&F::Item) -> bool>(self, holds: G) -> Staged<F, TakeWhile<G>> {
+        self.stage(take_while(holds))
     }
 }

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use crate::{Stage, Time};
+use crate::engine::Staged;
+use crate::{Feed, Source, Stage, Time};
 
 /// The stage of [`grouped`] and [`grouped_within`].
 #[derive(Clone)]
@@ -148,5 +149,59 @@ impl<T, A, G: FnMut(A, T) -> A> Stage<T> for Fold<A, G> {
 
     fn finish(&mut self, _: Time) {
         self.finished = true;
+    }
+}
+
+impl<F: Feed> Source<F> {
+    /// Gathers groups of `size`. Panics if `size` is zero.
+    ///
+    /// - **Emits** when a group is full.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does, after a last, smaller group. A failure discards that group.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let pairs = Source::iter(1..=3).grouped(2);
+    /// assert_eq!(pairs.collect().await?, [vec![1, 2], vec![3]]);
+    /// # }
+    /// ```
+    pub fn grouped(self, size: usize) -> Staged<F, Grouped<F::Item>> {
+        self.stage(grouped(size))
+    }
+
+    /// Gathers groups of up to `size`, none of which waits longer than `within`.
+    ///
+    /// - **Emits** when a group is full or its first element is `within` old, and never an empty group.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** as [`grouped`](Self::grouped) does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let ticks = Source::ticks(Duration::from_secs(2)).take(3);
+    /// let sizes = ticks.grouped_within(10, Duration::from_secs(3)).map(|group| group.len());
+    /// assert_eq!(sizes.collect().await?, [2, 1]);
+    /// # }
+    /// ```
+    pub fn grouped_within(self, size: usize, within: Duration) -> Staged<F, Grouped<F::Item>> {
+        self.stage(grouped_within(size, within))
+    }
+
+    /// Moves a window of `size` along the stream by `step`. Panics if either is zero.
+    ///
+    /// - **Emits** each full window.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let windows = Source::iter(1..=4).sliding(3, 1);
+    /// assert_eq!(windows.collect().await?, [[1, 2, 3], [2, 3, 4]]);
+    /// # }
+    /// ```
+    pub fn sliding(self, size: usize, step: usize) -> Staged<F, Sliding<F::Item>>
+    where
+        F::Item: Clone,
+    {
+        self.stage(sliding(size, step))
     }
 }

@@ -1,6 +1,7 @@
 //! Stages that change or drop elements one by one.
 
-use crate::{Error, Intake, Stage, Time};
+use crate::engine::Staged;
+use crate::{Error, Feed, Intake, Source, Stage, Time};
 
 /// The stage of [`map`].
 #[derive(Clone)]
@@ -145,5 +146,132 @@ impl<T, G: FnMut(&T)> Stage<T> for Peek<G> {
     fn push(&mut self, item: T, _: Time) -> Option<T> {
         self.0(&item);
         Some(item)
+    }
+}
+
+impl<F: Feed> Source<F> {
+    /// Replaces each element with what `f` makes of it.
+    ///
+    /// - **Emits** for each element.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let doubled = Source::iter(1..=3).map(|n| n * 2);
+    /// assert_eq!(doubled.collect().await?, [2, 4, 6]);
+    /// # }
+    /// ```
+    pub fn map<U, G: FnMut(F::Item) -> U>(self, f: G) -> Staged<F, Map<G>> {
+        self.stage(map(f))
+    }
+
+    /// Maps with a function that can fail the stream.
+    ///
+    /// - **Emits** for each `Ok`.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does, and fails at the first `Err`.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let numbers = Source::iter(["1", "x"]).try_map(|s| s.parse::<u8>().map_err(Error::other));
+    /// assert!(numbers.collect().await.is_err());
+    /// # }
+    /// ```
+    pub fn try_map<U, G>(self, f: G) -> Staged<F, TryMap<G>>
+    where
+        G: FnMut(F::Item) -> Result<U, Error>,
+    {
+        self.stage(try_map(f))
+    }
+
+    /// Passes the elements that `keep` accepts.
+    ///
+    /// - **Emits** for each accepted element.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let even = Source::iter(1..=4).filter(|n| n % 2 == 0);
+    /// assert_eq!(even.collect().await?, [2, 4]);
+    /// # }
+    /// ```
+    pub fn filter<G: FnMut(&F::Item) -> bool>(self, keep: G) -> Staged<F, Filter<G>> {
+        self.stage(filter(keep))
+    }
+
+    /// Filters and maps in one step.
+    ///
+    /// - **Emits** when `f` returns `Some`.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let numbers = Source::iter(["1", "x"]).filter_map(|s| s.parse::<u8>().ok());
+    /// assert_eq!(numbers.collect().await?, [1]);
+    /// # }
+    /// ```
+    pub fn filter_map<U, G: FnMut(F::Item) -> Option<U>>(self, f: G) -> Staged<F, FilterMap<G>> {
+        self.stage(filter_map(f))
+    }
+
+    /// Replaces each element with the items of an iterator, which may be endless.
+    ///
+    /// - **Emits** each item as it is asked for.
+    /// - **Backpressures** until the iterator is spent.
+    /// - **Completes** when upstream does and the last iterator is spent.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let runs = Source::iter([2, 3]).flat_map(|n| 0..n);
+    /// assert_eq!(runs.collect().await?, [0, 1, 0, 1, 2]);
+    /// # }
+    /// ```
+    pub fn flat_map<I, G>(self, f: G) -> Staged<F, FlatMap<G, I::IntoIter>>
+    where
+        I: IntoIterator,
+        G: FnMut(F::Item) -> I,
+    {
+        self.stage(flat_map(f))
+    }
+
+    /// Maps with a state, of which each run has its own.
+    ///
+    /// - **Emits** for each element.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let totals = Source::iter(1..=3).scan(0, |total, n| {
+    ///     *total += n;
+    ///     *total
+    /// });
+    /// assert_eq!(totals.collect().await?, [1, 3, 6]);
+    /// # }
+    /// ```
+    pub fn scan<U, A, G>(self, state: A, f: G) -> Staged<F, Scan<A, G>>
+    where
+        G: FnMut(&mut A, F::Item) -> U,
+    {
+        self.stage(scan(state, f))
+    }
+
+    /// Shows each element to `look` and passes it on.
+    ///
+    /// - **Emits** for each element.
+    /// - **Backpressures** when downstream does.
+    /// - **Completes** when upstream does.
+    ///
+    /// ```
+    /// # trundle_streams::doctest! {
+    /// let logged = Source::iter(1..=2).peek(|n| println!("{n}"));
+    /// assert_eq!(logged.collect().await?, [1, 2]);
+    /// # }
+    /// ```
+    pub fn peek<G: FnMut(&F::Item)>(self, look: G) -> Staged<F, Peek<G>> {
+        self.stage(peek(look))
     }
 }

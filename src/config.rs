@@ -82,24 +82,28 @@ impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let text =
             fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&path.display().to_string(), &text)
+        Self::parse(&path.display().to_string(), &text, |name| {
+            env::var(name).ok()
+        })
     }
 
-    /// Reads a config's text. `name` is what errors call it.
-    pub fn parse(name: &str, text: &str) -> anyhow::Result<Self> {
-        let file =
+    /// Reads a config's text. `name` is what errors call it, and `environment` outranks it.
+    pub fn parse(
+        name: &str,
+        text: &str,
+        environment: fn(&str) -> Option<String>,
+    ) -> anyhow::Result<Self> {
+        let mut file: File =
             toml::from_str(text).map_err(|error| anyhow!(report::syntax(name, text, &error)))?;
+        if let Some(url) = environment("TRUNDLE_MQTT_URL") {
+            file.mqtt.get_or_insert_default().url = url;
+        }
+        file.node.id = environment("TRUNDLE_NODE_ID").or(file.node.id);
         Self::check(file).map_err(|problems| anyhow!(report::problems(name, text, &problems)))
     }
 
-    fn check(mut file: File) -> Result<Self, Vec<Problem>> {
-        if let Ok(url) = env::var("TRUNDLE_MQTT_URL") {
-            file.mqtt.get_or_insert_default().url = url;
-        }
-        let id = env::var("TRUNDLE_NODE_ID")
-            .ok()
-            .or(file.node.id)
-            .unwrap_or_else(defaults::node_id);
+    fn check(file: File) -> Result<Self, Vec<Problem>> {
+        let id = file.node.id.unwrap_or_else(defaults::node_id);
         let mut problems = Vec::new();
         match check_name(&id) {
             Ok(()) if id == "all" => {

@@ -43,7 +43,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         address(options.http_port, http::DEFAULT_PORT),
         simulator.robot_toml(),
     );
-    let mut config = Config::parse("the demo's config", &text)?;
+    let mut config = Config::parse("the demo's config", &text, |_| None)?;
     let hub = config.broker.clone().context("the demo has no broker")?;
     config.allow_fault_injection = true;
     let node = Node::start(config).await?;

@@ -2,6 +2,8 @@
 
 mod config;
 mod demo;
+mod doctor;
+mod fleet;
 mod http;
 mod logging;
 mod node;
@@ -11,7 +13,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use actix::System;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use tracing::level_filters::LevelFilter;
 
 use config::Config;
@@ -43,6 +46,14 @@ enum Command {
     Check(ConfigFile),
     /// Run a simulated robot on a pty, and print the pty's path
     Sim(simulate::Options),
+    /// Send a command to a node or to all, and wait for the reply
+    Send(fleet::send::Options),
+    /// Show every node on the broker, or one node's telemetry
+    Watch(fleet::watch::Options),
+    /// Check the port, the board, PWM, the broker and the disk, and say how to fix each
+    Doctor(doctor::Options),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
@@ -64,6 +75,18 @@ fn main() -> ExitCode {
             Config::load(&file.config).map(|config| println!("ok: {}", config.summary()))
         }
         Command::Sim(options) => block_on(simulate::run(options)),
+        Command::Send(options) => block_on(fleet::send::run(options)),
+        Command::Watch(options) => block_on(fleet::watch::run(options)),
+        Command::Doctor(options) => block_on(doctor::run(options)),
+        Command::Completions { shell } => {
+            clap_complete::generate(
+                shell,
+                &mut Cli::command(),
+                "trundle",
+                &mut std::io::stdout(),
+            );
+            Ok(())
+        }
     };
     drop(flush_logs);
     match result {

@@ -72,7 +72,7 @@ impl Node {
 
         let ports = CommandsPorts {
             monitor: monitor.clone(),
-            estop,
+            estop: estop.clone(),
             recent: Rc::default(),
             stop_on_link_loss: config.safety.on_link_loss == OnLinkLoss::Stop,
             inject_panic: fault_injection(&config, &crew),
@@ -90,6 +90,7 @@ impl Node {
                 broker,
                 monitor: monitor.clone(),
                 commands: commands.clone(),
+                estop,
                 can_move,
             };
             crew.spawn("MqttCommands", Role::Status, ports, MqttCommands::new);

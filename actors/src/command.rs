@@ -15,7 +15,7 @@ use trundle_streams::ActorPublisher;
 
 pub use actor::{Commands, CommandsPorts, InjectPanic};
 pub use estop::Estop;
-pub use language::{Command, Deadline, MAX_PAYLOAD, StreamCommand, is_stop};
+pub use language::{Command, Deadline, MAX_PAYLOAD, StreamCommand, is_motion, is_stop};
 pub use recent::Recent;
 
 /// How many commands may wait for one actor.

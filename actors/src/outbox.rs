@@ -13,7 +13,7 @@ mod tests;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-pub use actor::{Job, Outbox, OutboxPorts};
+pub use actor::{Job, Outbox, OutboxPorts, backlog};
 pub use lane::{Lane, Lanes};
 pub use queue::Ticket;
 pub use store::Store;

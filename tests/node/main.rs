@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod datasets;
 mod delivery;
+mod fleet;
 mod safety;
 mod security;
 mod supervision;

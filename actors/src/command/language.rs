@@ -88,7 +88,8 @@ pub fn is_stop(name: &str) -> bool {
     matches!(name, "stop" | "estop")
 }
 
-pub(super) fn is_motion(name: &str, payload: &[u8]) -> bool {
+/// Whether this is a valid command that sets the robot moving.
+pub fn is_motion(name: &str, payload: &[u8]) -> bool {
     matches!(parse(name, payload).command, Ok((Command::Move(_), _)))
 }
 

@@ -4,17 +4,18 @@ use std::collections::VecDeque;
 use std::task::{self, Poll};
 use std::time::Duration;
 
-use actix::{Actor, ActorContext, AsyncContext, Context, Running};
+use actix::{Actor, ActorContext, Context, Running};
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::json;
-use trundle_streams::spawn_poll;
+use trundle_streams::{Alarm, spawn_poll};
 
 use super::{Broker, Connection, Incoming, LinkEvent, Outgoing, Session, linger};
-use crate::command::{CommandPort, Origin, Reply, Request};
+use crate::command::{CommandPort, Estop, Origin, Reply, Request};
 use crate::monitor::{Counter, Monitor, Status};
+use crate::outbox;
 
 const OFFLINE: Bytes = Bytes::from_static(br#"{"online":false}"#);
 const MAX_REPLIES: usize = 1024;
@@ -22,12 +23,14 @@ const MAX_REPLIES: usize = 1024;
 const TURN: usize = 32;
 /// How long `online` waits, after a start, for the node's other connections.
 const SETTLE: Duration = Duration::from_secs(1);
+const REVIEW_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct MqttCommandsPorts {
     pub broker: Broker,
     pub monitor: Monitor,
     pub commands: CommandPort,
+    pub estop: Estop,
     /// A node that can move must notice a dead link fast.
     pub can_move: bool,
 }
@@ -37,7 +40,10 @@ pub struct MqttCommands {
     connection: Connection<()>,
     awaited: FuturesUnordered<LocalBoxFuture<'static, Reply>>,
     replies: VecDeque<Bytes>,
-    status: Option<Bytes>,
+    status: Bytes,
+    /// What the broker holds: after a lost link, the will.
+    status_sent: Bytes,
+    next_review: Alarm,
     reply_topic: String,
     status_topic: String,
     leaving: bool,
@@ -46,6 +52,8 @@ pub struct MqttCommands {
 
 impl MqttCommands {
     pub fn new(ports: MqttCommandsPorts, ctx: &mut Context<Self>) -> Self {
+        // Before the pump, which then sees a new status without another wake-up.
+        let next_review = Alarm::new(ports.monitor.identity().clock, ctx, Self::review);
         spawn_poll(ctx, Self::pump);
         let MqttCommandsPorts {
             broker, monitor, ..
@@ -62,7 +70,9 @@ impl MqttCommands {
             connection: Connection::new(broker.clone(), session, Some(check)),
             awaited: FuturesUnordered::new(),
             replies: VecDeque::new(),
-            status: None,
+            status: OFFLINE,
+            status_sent: OFFLINE,
+            next_review,
             reply_topic: identity.topic("reply"),
             status_topic: identity.topic("status"),
             leaving: false,
@@ -82,7 +92,7 @@ impl MqttCommands {
             }
             self.fill();
             match task::ready!(self.connection.poll(cx)) {
-                LinkEvent::Up => self.announce(ctx),
+                LinkEvent::Up => self.review(ctx),
                 LinkEvent::Message(message) => {
                     self.submit(message);
                     // The command goes first: reading on would cost it a system call or two.
@@ -93,10 +103,13 @@ impl MqttCommands {
                     ctx.stop();
                     return Poll::Pending;
                 }
-                LinkEvent::Down(_) => self.ports.commands.link_down(Origin::Mqtt),
+                LinkEvent::Down(_) => {
+                    self.ports.commands.link_down(Origin::Mqtt);
+                    (self.status, self.status_sent) = (OFFLINE, OFFLINE);
+                }
                 LinkEvent::Verdict((), Ok(())) | LinkEvent::Progress => {}
             }
-            if self.leaving && self.status.is_none() && self.connection.is_idle() {
+            if self.leaving && self.status_sent == OFFLINE && self.connection.is_idle() {
                 self.connection.disconnect();
             }
         }
@@ -137,12 +150,13 @@ impl MqttCommands {
 
     fn fill(&mut self) {
         while self.connection.has_room(true) {
-            let (topic, payload, retain) = match (self.replies.pop_front(), &mut self.status) {
-                (Some(reply), _) => (&self.reply_topic, reply, false),
-                (None, status) => match status.take() {
-                    Some(status) => (&self.status_topic, status, true),
-                    None => return,
-                },
+            let (topic, payload, retain) = if let Some(reply) = self.replies.pop_front() {
+                (&self.reply_topic, reply, false)
+            } else if self.status != self.status_sent {
+                self.status_sent = self.status.clone();
+                (&self.status_topic, self.status.clone(), true)
+            } else {
+                return;
             };
             if self
                 .connection
@@ -159,17 +173,30 @@ impl MqttCommands {
         }
     }
 
-    /// Whoever sees `online` may at once publish to an MQTT source, so those must be listening.
-    fn announce(&mut self, ctx: &mut Context<Self>) {
-        let monitor = &self.ports.monitor;
+    /// Looks at how the node is, and publishes that if it has changed.
+    fn review(&mut self, _: &mut Context<Self>) {
+        let MqttCommandsPorts { monitor, estop, .. } = &self.ports;
         let identity = monitor.identity();
+        // Whoever sees `online` may at once publish to an MQTT source, so those must be listening.
         if monitor.is_starting() && identity.clock.elapsed() < SETTLE {
-            ctx.run_later(Duration::from_millis(2), Self::announce);
-        } else if !self.leaving {
-            let status = json!({"online": true, "boot": identity.boot, "version": env!("CARGO_PKG_VERSION")});
-            self.status = Some(status.to_string().into());
-            // A new item makes the context poll the pump again.
-            spawn_poll(ctx, |_, _, _| Poll::Ready(()));
+            return self
+                .next_review
+                .set(Some(identity.clock.now() + Duration::from_millis(2)));
+        }
+        if self.connection.is_up() && !self.leaving {
+            let health = monitor.health();
+            let status = json!({
+                "online": true,
+                "boot": identity.boot,
+                "version": env!("CARGO_PKG_VERSION"),
+                "health": health.status,
+                "reasons": health.reasons,
+                "estop": estop.is_engaged(),
+                "backlog": outbox::backlog(monitor).get(),
+            });
+            self.status = status.to_string().into();
+            self.next_review
+                .set(Some(identity.clock.now() + REVIEW_EVERY));
         }
     }
 }
@@ -181,7 +208,7 @@ impl Actor for MqttCommands {
         if !self.connection.is_up() {
             return Running::Stop;
         }
-        self.status = Some(OFFLINE);
+        self.status = OFFLINE;
         linger(&mut self.leaving, ctx)
     }
 }

@@ -10,7 +10,7 @@ use trundle_streams::{ActorSubscriber, Receive};
 
 use super::store::{Store, StoreError};
 use super::{Done, Errand};
-use crate::monitor::{Check, Counter, Monitor, Status};
+use crate::monitor::{Check, Counter, Gauge, Monitor, Status};
 
 /// A lane's errand on its way to the [`Outbox`].
 pub struct Job {
@@ -79,9 +79,15 @@ impl Outbox {
                 .set(bytes);
             waiting += messages;
         }
+        backlog(&self.monitor).set(waiting);
         self.overflowing &= waiting > 0;
         Ok(())
     }
+}
+
+/// How many messages wait on disk, for all sinks.
+pub fn backlog(monitor: &Monitor) -> Gauge {
+    monitor.gauge("backlog", "Messages waiting on disk for any sink", &[])
 }
 
 /// Counts what a lane lost.

@@ -15,6 +15,7 @@ use trundle_actors::control;
 use trundle_actors::mqtt::{Broker, MqttConfig};
 use trundle_actors::outbox::OutboxConfig;
 use trundle_actors::sink::Sink;
+use trundle_actors::source::{SYSTEM, SourceConfig};
 use trundle_analytics::{Graph, PipelineConfig, Problem, check_name};
 use trundle_robot::Settings;
 
@@ -28,6 +29,7 @@ struct File {
     outbox: OutboxConfig,
     safety: SafetyConfig,
     robot: Option<Settings>,
+    source: IndexMap<String, SourceConfig>,
     pipeline: IndexMap<String, PipelineConfig<Sink>>,
 }
 
@@ -74,6 +76,8 @@ pub struct Config {
     pub outbox: OutboxConfig,
     pub safety: SafetyConfig,
     pub robot: Option<Settings>,
+    /// Each `[source.NAME]` table.
+    pub source: IndexMap<String, SourceConfig>,
     pub pipelines: Pipelines,
 }
 
@@ -120,6 +124,16 @@ impl Config {
             .as_ref()
             .and_then(|mqtt| mqtt.broker().map_err(|problem| problems.push(problem)).ok());
 
+        // A broken [mqtt] has been reported, and is not to be reported again as a missing one.
+        for (name, source) in file
+            .source
+            .iter()
+            .filter(|_| broker.is_some() == file.mqtt.is_some())
+        {
+            let problem = source.check(broker.as_ref()).err();
+            problems.extend(problem.map(|problem| problem.under(["source", name])));
+        }
+
         let mut pipelines: Pipelines = file.pipeline.into_iter().collect();
         if pipelines.is_empty() && file.robot.is_some() {
             pipelines = defaults::robot_pipelines(file.mqtt.is_some());
@@ -143,6 +157,7 @@ impl Config {
             outbox: file.outbox,
             safety: file.safety,
             robot: file.robot,
+            source: file.source,
             pipelines,
         };
         problems.extend(
@@ -163,6 +178,8 @@ impl Config {
         self.robot
             .iter()
             .flat_map(|_| control::STREAMS)
+            .chain(self.source.keys().map(String::as_str))
+            .chain([SYSTEM])
             .map(Into::into)
             .collect()
     }

@@ -12,6 +12,7 @@ use std::rc::Rc;
 use anyhow::anyhow;
 use tokio::signal::unix::{SignalKind, signal};
 use trundle_actors::Identity;
+use trundle_actors::analytics::Taps;
 use trundle_actors::command::{self, CommandPort, Commands, CommandsPorts, Estop, InjectPanic};
 use trundle_actors::monitor::Monitor;
 use trundle_actors::mqtt::{MqttCommands, MqttCommandsPorts};
@@ -68,7 +69,13 @@ impl Node {
             .as_ref()
             .map(|robot| robot.samples.clone())
             .unwrap_or_default();
-        let telemetry = telemetry::wire(&config, samples, &crew, &monitor).await?;
+        let taps = Taps::default();
+        let given = telemetry::Given {
+            samples,
+            inlets: Vec::new(),
+            taps: taps.clone(),
+        };
+        let telemetry = telemetry::wire(&config, given, &crew, &monitor).await?;
 
         let ports = CommandsPorts {
             monitor: monitor.clone(),

@@ -1,25 +1,37 @@
 //! Runs every pipeline, and hands what they pass to their sinks.
 
+mod flow;
+mod listing;
+mod outlet;
 mod outputs;
+mod remote;
+mod taps;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::task::{self, Poll};
 use std::time::Duration;
 
-use actix::{Actor, Context};
-use serde_json::Map;
-use trundle_analytics::{Graph, PipelineConfig, StreamId};
-use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive, Time};
+use actix::{Actor, ActorContext, AsyncContext, Context, Running};
+use trundle_analytics::PipelineConfig;
+use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive, Time, spawn_poll};
 
 pub use outputs::Outputs;
+pub use remote::Remote;
+pub use taps::{Tapped, Taps};
 
-use crate::command::{Order, Outcome, StreamCommand};
-use crate::control::{STREAMS, Sample, Samples};
+use crate::command::{Order, StreamCommand};
+use crate::control::{Sample, Samples};
 use crate::monitor::Monitor;
 use crate::sink::Sink;
+use crate::source::Inlet;
+use flow::Flow;
+use outlet::Outlet;
 
 /// Metrics lag by at most this, and cost nothing per record.
 const REPORT_AFTER: Duration = Duration::from_millis(250);
+/// How long the last records may wait for their sinks at shutdown.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// Each pipeline's name and table.
 pub type Pipelines = Vec<(String, PipelineConfig<Sink>)>;
@@ -27,152 +39,140 @@ pub type Pipelines = Vec<(String, PipelineConfig<Sink>)>;
 #[derive(Clone)]
 pub struct AnalyticsPorts {
     pub monitor: Monitor,
-    /// The names of the streams that no pipeline writes.
-    pub sources: Vec<String>,
-    /// As commands have left them.
-    pub pipelines: Rc<RefCell<Pipelines>>,
+    pub remote: Rc<RefCell<Remote>>,
     pub outputs: Rc<RefCell<Outputs>>,
+    pub taps: Taps,
+    /// The robot's streams, if there is a robot.
     pub samples: Vec<ActorSubscriber<Sample>>,
+    /// Every other stream that no pipeline writes.
+    pub inlets: Vec<Inlet>,
     pub orders: ActorSubscriber<Order<StreamCommand>>,
 }
 
 pub struct Analytics {
     ports: AnalyticsPorts,
     clock: Clock,
-    graph: Graph<Sink>,
+    flow: Flow,
     samples: Samples,
-    sample_streams: [Option<StreamId>; STREAMS.len()],
     alarm: Alarm,
     report_at: Option<Time>,
+    leaving: bool,
 }
 
 impl Analytics {
     pub fn new(ports: AnalyticsPorts, ctx: &mut Context<Self>) -> Self {
-        ports.orders.attach(ctx);
-        ports.samples.iter().for_each(|samples| samples.attach(ctx));
-        let graph = Graph::new(&ports.sources, ports.pipelines.borrow().clone())
-            .expect("the pipelines have been validated");
-        ports.outputs.borrow_mut().route(&graph);
         let clock = ports.monitor.identity().clock;
-        let analytics = Self {
+        ports.samples.iter().for_each(|samples| samples.attach(ctx));
+        ports.orders.attach(ctx);
+        let alarm = Alarm::new(clock, ctx, Self::ring);
+        // Last, so that it flushes what the others made without another wake-up.
+        spawn_poll(ctx, Self::pump);
+        let flow = ports.remote.borrow_mut().build(&ports);
+        let mut analytics = Self {
             clock,
+            flow,
             samples: Samples::default(),
-            sample_streams: STREAMS.map(|name| graph.stream(name)),
-            alarm: Alarm::new(clock, ctx, Self::ring),
+            alarm,
             report_at: None,
-            graph,
+            leaving: false,
             ports,
         };
         analytics.report();
         analytics
     }
 
-    fn obey(&mut self, command: StreamCommand) -> Outcome {
-        let StreamCommand::PollRate { stream, period } = command;
-        self.graph
-            .set_period(&stream, period)
-            .map_err(|problem| problem.message)?;
-        let pipelines = self.graph.pipelines();
-        self.ports.pipelines.replace(
-            pipelines
-                .map(|(_, name, config)| (name.into(), config.clone()))
-                .collect(),
-        );
-        self.settle();
-        Ok(Map::new())
+    fn pump(&mut self, ctx: &mut Context<Self>, cx: &mut task::Context<'_>) -> Poll<()> {
+        if self.flow.taps.take_change(cx.waker()) {
+            self.flow.follow_readers();
+        }
+        // Before the sources too, so that one which waits for a sink goes on once there is room.
+        self.ports.outputs.borrow_mut().flush(cx);
+        if !self.leaving && self.flow.drain(cx) {
+            self.ports.outputs.borrow_mut().flush(cx);
+            self.expect_report();
+        }
+        if self.leaving
+            && !self
+                .ports
+                .outputs
+                .borrow_mut()
+                .outlets()
+                .iter()
+                .any(Outlet::is_full)
+        {
+            ctx.stop();
+        }
+        let deadlines = [
+            self.flow.graph.deadline(),
+            self.flow.patience_ends(),
+            self.report_at,
+        ];
+        self.alarm.set(deadlines.into_iter().flatten().min());
+        Poll::Pending
     }
 
     fn ring(&mut self, _: &mut Context<Self>) {
         let now = self.clock.now();
-        let outputs = &self.ports.outputs;
-        self.graph.timer(now, |stream, record| {
-            outputs.borrow_mut().send(stream, record)
-        });
+        if self.flow.graph.deadline().is_some_and(|due| due <= now) {
+            self.flow.run(|graph, now, out| graph.timer(now, out));
+            self.expect_report();
+        }
         if self.report_at.take_if(|due| *due <= now).is_some() {
             self.report();
-            self.alarm.set(self.graph.deadline());
-        } else {
-            self.settle();
         }
     }
 
-    fn settle(&mut self) {
-        let report_at = *self
-            .report_at
+    fn expect_report(&mut self) {
+        self.report_at
             .get_or_insert_with(|| self.clock.now() + REPORT_AFTER);
-        self.alarm.set(Some(
-            self.graph
-                .deadline()
-                .map_or(report_at, |due| due.min(report_at)),
-        ));
     }
 
-    fn report(&self) {
-        for (_, name, _) in self.graph.pipelines() {
-            let Some(stats) = self.graph.stats(name) else {
-                continue;
-            };
-            let totals = [
-                (
-                    "pipeline_records_in",
-                    "Records offered to a pipeline",
-                    stats.records_in,
-                ),
-                (
-                    "pipeline_records_out",
-                    "Records that a pipeline passed",
-                    stats.records_out,
-                ),
-                (
-                    "pipeline_dropped",
-                    "Records lost to a cap or a panic",
-                    stats.dropped,
-                ),
-                (
-                    "pipeline_rejected",
-                    "Records that a step could not use",
-                    stats.rejected.count,
-                ),
-            ];
-            for (metric, help, total) in totals {
-                self.ports
-                    .monitor
-                    .set_total(metric, help, &[("pipeline", name)], total);
-            }
+    fn report(&mut self) {
+        if self.flow.taps.any_closed() {
+            self.flow.follow_readers();
         }
+        let monitor = &self.ports.monitor;
+        (self.flow.list(monitor).iter()).for_each(|entry| entry.report(monitor));
     }
 }
 
 impl Actor for Analytics {
     type Context = Context<Self>;
 
+    fn stopping(&mut self, ctx: &mut Context<Self>) -> Running {
+        if std::mem::replace(&mut self.leaving, true) {
+            return Running::Stop;
+        }
+        self.flow.run(|graph, now, out| graph.finish(now, out));
+        ctx.run_later(LINGER, |_, ctx| ctx.stop());
+        Running::Continue
+    }
+
     fn stopped(&mut self, _: &mut Context<Self>) {
-        let outputs = &mut *self.ports.outputs.borrow_mut();
-        self.graph.finish(self.clock.now(), |stream, record| {
-            outputs.send(stream, record)
-        });
+        if self.leaving {
+            let outputs = &mut *self.ports.outputs.borrow_mut();
+            outputs.outlets().iter_mut().for_each(Outlet::let_go);
+        }
     }
 }
 
 impl Receive<Sample> for Analytics {
     fn receive(&mut self, sample: Sample, _: &mut Context<Self>) {
         let (index, record) = self.samples.record(&sample);
-        if let Some(stream) = self.sample_streams[index] {
-            let outputs = &mut *self.ports.outputs.borrow_mut();
-            self.graph
-                .push(stream, record, self.clock.now(), |stream, record| {
-                    outputs.send(stream, record)
-                });
-        }
+        self.flow.take(index, record);
     }
 
     fn after_batch(&mut self, _: &mut Context<Self>) {
-        self.settle();
+        self.expect_report();
     }
 }
 
 impl Receive<Order<StreamCommand>> for Analytics {
     fn receive(&mut self, order: Order<StreamCommand>, _: &mut Context<Self>) {
-        order.obey(|command| self.obey(command));
+        let AnalyticsPorts {
+            remote, monitor, ..
+        } = &self.ports;
+        order.obey(|command| remote.borrow_mut().obey(command, &mut self.flow, monitor));
+        self.expect_report();
     }
 }

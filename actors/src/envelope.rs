@@ -53,13 +53,17 @@ pub struct Envelope {
 impl Envelope {
     /// An envelope whose first message has `seq` 1.
     pub fn new(identity: &Identity) -> Self {
-        let Identity { id, boot, .. } = identity;
-        let buffer = format!(r#"{{"node":"{id}","boot":"{boot}","seq":"#).into_bytes();
+        let buffer = Self::opening(identity).into_bytes();
         Self {
             fixed: buffer.len(),
             buffer,
             seq: 0,
         }
+    }
+
+    /// How every message of this run begins.
+    pub(crate) fn opening(Identity { id, boot, .. }: &Identity) -> String {
+        format!(r#"{{"node":"{id}","boot":"{boot}","seq":"#)
     }
 
     /// The next message. `members` appends the rest of the object, such as `"data":{}`.

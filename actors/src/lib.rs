@@ -14,6 +14,7 @@ pub mod outbox;
 mod secret;
 pub mod serial;
 pub mod sink;
+pub mod source;
 mod suggest;
 
 pub use envelope::{Envelope, Message};

@@ -13,7 +13,7 @@ pub use commands::{MqttCommands, MqttCommandsPorts};
 pub use config::{Broker, MqttConfig};
 pub use connection::Connection;
 pub use link::{Incoming, LinkEvent, Outgoing, Session};
-pub use telemetry::{Mqtt, MqttPorts, Publication};
+pub use telemetry::{Mqtt, MqttPorts};
 
 use std::time::Duration;
 

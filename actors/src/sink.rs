@@ -13,6 +13,21 @@ pub enum Sink {
     Mqtt(MqttSink),
 }
 
+impl Sink {
+    /// Its key in the config, such as `mqtt`.
+    pub fn kind(&self) -> String {
+        let table = serde_json::to_value(self).unwrap_or_default();
+        let key = table.as_object().and_then(|table| table.keys().next());
+        key.cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn as_mqtt(&self) -> Option<&MqttSink> {
+        match self {
+            Self::Mqtt(sink) => Some(sink),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MqttSink {

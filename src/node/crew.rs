@@ -27,6 +27,7 @@ pub enum Role {
     Motors,
     Commands,
     Control,
+    Source,
     Analytics,
     Sink,
     Disk,

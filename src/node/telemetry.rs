@@ -1,4 +1,6 @@
-//! Wires Analytics and the sinks on one thread, and the outbox on another.
+//! Wires the sources, Analytics and the sinks on one thread, and the outbox on another.
+
+mod sinks;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -8,20 +10,27 @@ use actix::Arbiter;
 use futures::channel::oneshot;
 use futures::future::join_all;
 use tokio::time::timeout;
-use trundle_actors::analytics::{Analytics, AnalyticsPorts, Outputs};
+use trundle_actors::analytics::{Analytics, AnalyticsPorts, Remote, Taps};
 use trundle_actors::command::{self, Order, StreamCommand};
 use trundle_actors::control::Sample;
 use trundle_actors::monitor::Monitor;
-use trundle_actors::mqtt::{Broker, Mqtt, MqttPorts, Publication};
-use trundle_actors::outbox::{Job, Lane, Lanes, Outbox, OutboxPorts, Store};
-use trundle_streams::Overflow::{DropNewest, DropOldest};
+use trundle_actors::outbox::Lane;
+use trundle_actors::source::{Inlet, SYSTEM, Source, SourcePorts, System};
+use trundle_streams::Overflow::DropNewest;
 use trundle_streams::{ActorPublisher, ActorSubscriber};
 
 use super::crew::{Crew, Role};
 use crate::config::Config;
 
-const MESSAGES: usize = 8192;
 const SAVE_WITHIN: Duration = Duration::from_secs(10);
+
+/// The ends that the rest of the node gives.
+pub struct Given {
+    pub samples: Vec<ActorSubscriber<Sample>>,
+    /// Built-in streams that are fed from elsewhere. [`Config::sources`] must name each.
+    pub inlets: Vec<Inlet>,
+    pub taps: Taps,
+}
 
 /// The ends that the rest of the node holds.
 pub struct Wired {
@@ -41,92 +50,61 @@ impl Wired {
 
 pub async fn wire(
     config: &Config,
-    samples: Vec<ActorSubscriber<Sample>>,
+    given: Given,
     crew: &Crew,
     monitor: &Monitor,
 ) -> anyhow::Result<Wired> {
-    let jobs = match config.broker {
-        Some(_) => Some(wire_outbox(config, crew, monitor).await?),
-        None => None,
-    };
     let (config, crew, monitor) = (config.clone(), crew.clone(), monitor.clone());
-    on_new_thread(move || {
-        let lanes = jobs.map(|jobs| Lanes::new(jobs, &monitor));
-        let lane = lanes.as_ref().map(|lanes| lanes.open("mqtt"));
-        let mqtt = config.broker.clone().zip(lane.clone());
-        let mqtt = mqtt.map(|(broker, lane)| wire_mqtt(broker, lane, &crew, &monitor));
-
+    on_new_thread(async move || {
+        let (outputs, lanes) = sinks::wire(&config, &crew, &monitor).await?;
+        let mut inlets = given.inlets;
+        inlets.extend(wire_sources(&config, &crew, &monitor));
         let orders = monitor.edge("Commands", "Analytics", command::QUEUE, DropNewest);
         let ports = AnalyticsPorts {
-            sources: config.sources(),
-            pipelines: Rc::new(RefCell::new(config.pipelines)),
-            outputs: Rc::new(RefCell::new(Outputs::new(monitor.identity(), mqtt))),
-            samples,
+            remote: Rc::new(RefCell::new(Remote::new(config.pipelines))),
+            outputs: Rc::new(RefCell::new(outputs)),
+            taps: given.taps,
+            samples: given.samples,
+            inlets,
             orders: orders.inlet,
             monitor,
         };
         crew.spawn("Analytics", Role::Analytics, ports, Analytics::new);
+        // Analytics is built before this goes on, so that a tap can find its stream at once.
+        tokio::task::yield_now().await;
 
         let (save, asked) = oneshot::channel::<oneshot::Sender<()>>();
         actix::spawn(async move {
             let done = asked.await;
-            join_all(lane.iter().map(Lane::close)).await;
+            join_all(lanes.iter().map(Lane::close)).await;
             drop(done);
         });
-        Wired {
+        Ok(Wired {
             orders: orders.outlet,
             save,
-        }
+        })
     })
-    .await
+    .await?
 }
 
-fn wire_mqtt(
-    broker: Broker,
-    lane: Lane,
-    crew: &Crew,
-    monitor: &Monitor,
-) -> ActorPublisher<Publication> {
-    let telemetry = monitor.edge("Analytics", "Mqtt", MESSAGES, DropOldest);
-    let events = monitor.edge("Events", "Mqtt", 1024, DropOldest);
-    monitor.listen_to_events(events.outlet);
-    let ports = MqttPorts {
-        broker,
-        monitor: monitor.clone(),
-        lane,
-        telemetry: telemetry.inlet,
-        events: events.inlet,
+fn wire_sources(config: &Config, crew: &Crew, monitor: &Monitor) -> Vec<Inlet> {
+    let broker = config.broker.as_ref();
+    let configured = (config.source.iter())
+        .map(|(name, source)| SourcePorts::new(name, source.clone(), broker, monitor));
+    let state_dir = config.state_dir.clone();
+    let system = SourcePorts::new(SYSTEM, System { state_dir }, broker, monitor);
+    let spawn = |(ports, inlet): (_, Inlet)| {
+        crew.spawn(inlet.feed.actor(), Role::Source, ports, Source::new);
+        inlet
     };
-    crew.spawn("Mqtt", Role::Sink, ports, Mqtt::new);
-    telemetry.outlet
-}
-
-async fn wire_outbox(
-    config: &Config,
-    crew: &Crew,
-    monitor: &Monitor,
-) -> anyhow::Result<ActorPublisher<Job>> {
-    // A lane has one job out at a time.
-    let jobs = monitor.edge("Sinks", "Outbox", 1024, DropNewest);
-    let store = Store::new(&config.state_dir, config.outbox.max_size.as_u64());
-    let (crew, monitor) = (crew.clone(), monitor.clone());
-    on_new_thread(move || {
-        let ports = OutboxPorts {
-            store: Rc::new(RefCell::new(store)),
-            monitor,
-            jobs: jobs.inlet,
-        };
-        crew.spawn("Outbox", Role::Disk, ports, Outbox::new);
-    })
-    .await?;
-    Ok(jobs.outlet)
+    configured.chain([system]).map(spawn).collect()
 }
 
 /// Starts a thread for actors, and does their wiring on it.
 async fn on_new_thread<T: Send + 'static>(
-    wire: impl FnOnce() -> T + Send + 'static,
+    wire: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> anyhow::Result<T> {
     let (done, wired) = oneshot::channel();
-    Arbiter::new().spawn_fn(move || drop(done.send(wire())));
+    Arbiter::new().spawn_fn(move || drop(actix::spawn(async { drop(done.send(wire().await)) })));
     Ok(wired.await?)
 }

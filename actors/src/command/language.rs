@@ -33,7 +33,9 @@ pub enum Command {
 /// A command for Analytics.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StreamCommand {
+    List,
     PollRate { stream: String, period: Duration },
+    Pause { stream: String, paused: bool },
 }
 
 /// A moment on one run's clock, after which a command must not start.
@@ -79,7 +81,12 @@ const COMMANDS: &[(&str, Reader)] = &[
     ("estop", |_, _| Ok(Command::Estop)),
     ("release", |_, arguments| none(arguments, Command::Release)),
     ("set_pose", set_pose),
+    ("streams", |_, arguments| {
+        none(arguments, Command::Stream(StreamCommand::List))
+    }),
     ("poll_rate", poll_rate),
+    ("start", pause_or_start),
+    ("pause", pause_or_start),
     ("panic", panic),
 ];
 
@@ -197,6 +204,17 @@ fn poll_rate(_: &str, arguments: Arguments) -> Result<Command, String> {
     }
     let period = Duration::from_micros((period_ms * 1000.0) as u64);
     Ok(Command::Stream(StreamCommand::PollRate { stream, period }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Named<T> {
+    stream: T,
+}
+
+fn pause_or_start(name: &str, arguments: Arguments) -> Result<Command, String> {
+    let (Named { stream }, paused) = (read(arguments)?, name == "pause");
+    Ok(Command::Stream(StreamCommand::Pause { stream, paused }))
 }
 
 fn panic(_: &str, arguments: Arguments) -> Result<Command, String> {

@@ -1,37 +1,31 @@
 //! Publishes telemetry and events: QoS 1 through the outbox, QoS 0 while the link lasts.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
 
 use actix::{Actor, ActorContext, Context, Running};
+use futures::StreamExt;
 use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive, spawn_poll};
 
 use super::{Broker, Connection, LinkEvent, Outgoing, Session, linger};
 use crate::Message;
 use crate::monitor::{Check, Counter, Monitor, Status};
 use crate::outbox::{Lane, Ticket};
-use crate::sink::Qos;
 
-const MAX_QOS0_BYTES: usize = 2 << 20;
 /// Events handled before the other actors on the thread get a turn.
 const TURN: usize = 1024;
 /// How long health shows a refusal after the last one.
 const REFUSAL_SHOWN: Duration = Duration::from_secs(60);
-
-/// A message, and how hard to try.
-pub struct Publication {
-    pub message: Message,
-    pub qos: Qos,
-}
 
 #[derive(Clone)]
 pub struct MqttPorts {
     pub broker: Broker,
     pub monitor: Monitor,
     pub lane: Lane,
-    pub telemetry: ActorSubscriber<Publication>,
+    /// It waits in its edge, apart from QoS 1, so that a slow link can hold back a file.
+    pub qos0: ActorSubscriber<Message>,
+    pub qos1: ActorSubscriber<Message>,
     pub events: ActorSubscriber<Message>,
 }
 
@@ -39,8 +33,8 @@ pub struct Mqtt {
     ports: MqttPorts,
     clock: Clock,
     connection: Connection<(Ticket, Arc<str>)>,
-    qos0: VecDeque<Message>,
-    qos0_bytes: usize,
+    /// Whether the link has failed and is not back. QoS 0 waits only for the first attempt.
+    offline: bool,
     leaving: bool,
     refusals: Option<Check>,
     forget_refusals: Alarm,
@@ -56,7 +50,7 @@ impl Mqtt {
             broker, monitor, ..
         } = &ports;
         ports.events.attach(ctx);
-        ports.telemetry.attach(ctx);
+        ports.qos1.attach(ctx);
         // Last, so that it sees what the edges brought without another wake-up.
         spawn_poll(ctx, Self::pump);
         let identity = monitor.identity();
@@ -68,8 +62,7 @@ impl Mqtt {
         Self {
             clock: identity.clock,
             connection: Connection::new(broker.clone(), session, Some(check)),
-            qos0: VecDeque::new(),
-            qos0_bytes: 0,
+            offline: false,
             leaving: false,
             refusals: None,
             forget_refusals: Alarm::new(identity.clock, ctx, |mqtt, _| {
@@ -105,8 +98,12 @@ impl Mqtt {
                 LinkEvent::Verdict((ticket, topic), Err(why)) => {
                     self.refuse(Some(ticket), &topic, &why)
                 }
-                LinkEvent::Down(_) => self.give_up_link(),
-                LinkEvent::Up | LinkEvent::Message(_) | LinkEvent::Progress => {}
+                LinkEvent::Down(_) => {
+                    self.offline = true;
+                    self.ports.lane.rewind();
+                }
+                LinkEvent::Up => self.offline = false,
+                LinkEvent::Message(_) | LinkEvent::Progress => {}
             }
         }
         cx.waker().wake_by_ref();
@@ -114,12 +111,15 @@ impl Mqtt {
     }
 
     fn is_sending(&self) -> bool {
-        let caught_up = self.qos0.is_empty() && self.ports.lane.is_caught_up();
+        let caught_up = self.ports.qos0.waiting() == 0 && self.ports.lane.is_caught_up();
         self.connection.is_up() && !(caught_up && self.connection.is_idle())
     }
 
     /// Takes turns between the two qualities of service, so that neither starves the other.
-    fn fill(&mut self, cx: &task::Context<'_>) {
+    fn fill(&mut self, cx: &mut task::Context<'_>) {
+        while self.offline && self.poll_qos0(cx).is_some() {
+            self.dropped.inc();
+        }
         let mut sent = true;
         while std::mem::take(&mut sent) {
             if self.connection.has_room(true)
@@ -129,7 +129,7 @@ impl Mqtt {
                 sent = true;
             }
             if self.connection.has_room(false)
-                && let Some(message) = self.pop_qos0()
+                && let Some(message) = self.poll_qos0(cx)
             {
                 self.publish(message, None);
                 sent = true;
@@ -169,16 +169,10 @@ impl Mqtt {
             .set(Some(self.clock.now() + REFUSAL_SHOWN));
     }
 
-    fn pop_qos0(&mut self) -> Option<Message> {
-        let message = self.qos0.pop_front()?;
-        self.qos0_bytes -= message.payload.len();
-        Some(message)
-    }
-
-    fn give_up_link(&mut self) {
-        self.ports.lane.rewind();
-        while self.pop_qos0().is_some() {
-            self.dropped.inc();
+    fn poll_qos0(&mut self, cx: &mut task::Context<'_>) -> Option<Message> {
+        match self.ports.qos0.poll_next_unpin(cx) {
+            Poll::Ready(Some(Ok(message))) => Some(message),
+            _ => None,
         }
     }
 }
@@ -191,32 +185,19 @@ impl Actor for Mqtt {
     }
 }
 
-impl Receive<Publication> for Mqtt {
+impl Receive<Message> for Mqtt {
     fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
         self.ports.lane.poll_room(cx)
     }
 
-    fn receive(&mut self, Publication { message, qos }: Publication, _: &mut Context<Self>) {
-        if qos == Qos::AtLeastOnce {
-            return self.ports.lane.push(message);
-        }
-        self.qos0_bytes += message.payload.len();
-        self.qos0.push_back(message);
-        while self.qos0_bytes > MAX_QOS0_BYTES && self.pop_qos0().is_some() {
-            self.dropped.inc();
-        }
-    }
-}
-
-impl Receive<Message> for Mqtt {
-    fn receive(&mut self, event: Message, _: &mut Context<Self>) {
-        self.ports.lane.push(event);
+    fn receive(&mut self, message: Message, _: &mut Context<Self>) {
+        self.ports.lane.push(message);
     }
 }
 
 impl Drop for Mqtt {
     fn drop(&mut self) {
-        self.give_up_link();
+        self.ports.lane.rewind();
         self.refusals.iter().for_each(Check::remove);
     }
 }

@@ -1,0 +1,115 @@
+//! Starts an actor for each sink that needs one, and the outbox if any of them wants a lane.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use trundle_actors::Message;
+use trundle_actors::analytics::Outputs;
+use trundle_actors::monitor::{Edge, Monitor};
+use trundle_actors::mqtt::{Broker, Mqtt, MqttPorts};
+use trundle_actors::outbox::{Lane, Lanes, Outbox, OutboxPorts, Store};
+use trundle_actors::sink::Sink;
+use trundle_streams::Overflow::{DropNewest, DropOldest};
+
+use super::on_new_thread;
+use crate::config::Config;
+use crate::node::crew::{Crew, Role};
+
+const MESSAGES: usize = 8192;
+
+/// Runs on the telemetry thread. Gives the way to the sinks, and the lanes to close at shutdown.
+pub async fn wire(
+    config: &Config,
+    crew: &Crew,
+    monitor: &Monitor,
+) -> anyhow::Result<(Outputs, Vec<Lane>)> {
+    let mut wiring = Wiring {
+        config,
+        crew,
+        monitor,
+        outputs: Outputs::new(monitor.identity()),
+        outbox: None,
+        lanes: Vec::new(),
+    };
+    if let Some(broker) = &config.broker {
+        wiring.mqtt(broker).await?;
+    }
+    let mut wired = Vec::new();
+    for sink in config.pipelines.iter().flat_map(|(_, each)| &each.to) {
+        if !wired.contains(&sink) {
+            wired.push(sink);
+            wiring.sink(sink).await?;
+        }
+    }
+    Ok((wiring.outputs, wiring.lanes))
+}
+
+struct Wiring<'a> {
+    config: &'a Config,
+    crew: &'a Crew,
+    monitor: &'a Monitor,
+    outputs: Outputs,
+    outbox: Option<Lanes>,
+    lanes: Vec<Lane>,
+}
+
+impl Wiring<'_> {
+    /// Wires one sink, which pipelines with equal settings share. A kind that has an actor takes an
+    /// [`edge`](Self::edge), gives its outlet to [`Outputs::connect`], and may take a lane.
+    async fn sink(&mut self, sink: &Sink) -> anyhow::Result<()> {
+        match sink {
+            Sink::Mqtt(_) => {}
+        }
+        Ok(())
+    }
+
+    fn edge(&self, actor: &str) -> Edge<Message> {
+        self.monitor.edge("Analytics", actor, MESSAGES, DropOldest)
+    }
+
+    /// The lane `name`, which is closed at shutdown. The first starts the outbox.
+    async fn lane(&mut self, name: &str) -> anyhow::Result<Lane> {
+        let outbox = match self.outbox.take() {
+            Some(outbox) => outbox,
+            None => self.start_outbox().await?,
+        };
+        let lane = self.outbox.insert(outbox).open(name);
+        self.lanes.push(lane.clone());
+        Ok(lane)
+    }
+
+    async fn start_outbox(&self) -> anyhow::Result<Lanes> {
+        // A lane has one job out at a time.
+        let jobs = self.monitor.edge("Sinks", "Outbox", 1024, DropNewest);
+        let store = Store::new(&self.config.state_dir, self.config.outbox.max_size.as_u64());
+        let (crew, monitor) = (self.crew.clone(), self.monitor.clone());
+        on_new_thread(async move || {
+            let ports = OutboxPorts {
+                store: Rc::new(RefCell::new(store)),
+                monitor,
+                jobs: jobs.inlet,
+            };
+            crew.spawn("Outbox", Role::Disk, ports, Outbox::new);
+        })
+        .await?;
+        Ok(Lanes::new(jobs.outlet, self.monitor))
+    }
+
+    async fn mqtt(&mut self, broker: &Broker) -> anyhow::Result<()> {
+        let lane = self.lane("mqtt").await?;
+        let (qos0, qos1) = (self.edge("MqttQos0"), self.edge("Mqtt"));
+        self.outputs.connect_mqtt(qos0.outlet, qos1.outlet);
+        let events = self.monitor.edge("Events", "Mqtt", 1024, DropOldest);
+        self.monitor.listen_to_events(events.outlet);
+        let ports = MqttPorts {
+            broker: broker.clone(),
+            monitor: self.monitor.clone(),
+            lane,
+            qos0: qos0.inlet,
+            qos1: qos1.inlet,
+            events: events.inlet,
+        };
+        self.crew.spawn("Mqtt", Role::Sink, ports, Mqtt::new);
+        Ok(())
+    }
+}

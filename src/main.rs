@@ -54,6 +54,9 @@ enum Command {
     Doctor(doctor::Options),
     /// Print a completion script for a shell
     Completions { shell: Shell },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -78,6 +81,9 @@ fn main() -> ExitCode {
         Command::Send(options) => block_on(fleet::send::run(options)),
         Command::Watch(options) => block_on(fleet::watch::run(options)),
         Command::Doctor(options) => block_on(doctor::run(options)),
+        Command::Man { folder } => {
+            clap_mangen::generate_to(Cli::command(), folder).map_err(Into::into)
+        }
         Command::Completions { shell } => {
             clap_complete::generate(
                 shell,

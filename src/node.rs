@@ -5,6 +5,7 @@
 
 mod control;
 mod crew;
+mod systemd;
 mod telemetry;
 
 use std::rc::Rc;
@@ -34,7 +35,9 @@ pub struct Node {
 /// Runs a node until it is told to end, or until control is lost.
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let told_to_end = end_signal()?;
-    Node::start(config).await?.run_until(told_to_end).await
+    let node = Node::start(config).await?;
+    actix::spawn(systemd::keep_informed(node.crew.clone()));
+    node.run_until(told_to_end).await
 }
 
 /// Catches SIGTERM, SIGHUP and Ctrl-C from now on. The future ends at the first of them.

@@ -23,6 +23,6 @@ pub async fn metrics(monitor: web::Data<Monitor>) -> HttpResponse {
         logging::dropped_lines(),
     );
     HttpResponse::Ok()
-        .content_type("application/openmetrics-text; version=1.0.0; charset=utf-8")
+        .content_type("text/plain; version=0.0.4; charset=utf-8")
         .body(monitor.metrics())
 }

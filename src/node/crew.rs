@@ -113,6 +113,24 @@ impl Crew {
         cause.expect("this holds the sender").clone()
     }
 
+    /// Whether each edge into a control actor is empty, or has delivered more since the last call.
+    /// `delivered` carries the counts from one call to the next.
+    pub fn control_has_progressed(&self, delivered: &mut Vec<u64>) -> bool {
+        let members = lock(&self.members);
+        let mut edges = self.monitor.edges();
+        edges.retain(|edge| {
+            members
+                .iter()
+                .any(|member| member.name == edge.to && member.role.is_control())
+        });
+        let before =
+            std::mem::replace(delivered, edges.iter().map(|edge| edge.delivered).collect());
+        edges
+            .iter()
+            .zip(before)
+            .all(|(edge, before)| edge.queued == 0 || edge.delivered > before)
+    }
+
     pub fn inject_panic(&self, name: &str) -> Result<(), String> {
         let members = lock(&self.members);
         let member = members.iter().find(|member| member.name == name);

@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod datasets;
 mod delivery;
+mod deployment;
 mod fleet;
 mod safety;
 mod security;

@@ -10,7 +10,7 @@ use trundle_sim::Simulator;
 
 use crate::support::{Broker, Hub, Node, free_port};
 
-fn run(folder: &Path, line: &str) {
+pub fn run(folder: &Path, line: &str) {
     let mut words = line.split(' ');
     let output = Command::new(words.next().unwrap())
         .args(words)
@@ -25,7 +25,7 @@ fn run(folder: &Path, line: &str) {
 }
 
 /// Two roots, `ca` and `other`, and leaves for localhost: `good`, `expired` and `foreign`.
-fn certificates() -> TempDir {
+pub fn certificates() -> TempDir {
     const KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
     let folder = TempDir::new().unwrap();
     fs::write(

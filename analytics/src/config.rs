@@ -86,6 +86,8 @@ pub enum Step {
     Compress(Tolerances),
     /// Passes one record, then none for this long.
     Deadtime(#[serde(with = "humantime_serde")] Duration),
+    /// Drops repeats of a sequence number, and counts the gaps.
+    Dedupe(Dedupe),
     /// Passes records that are unusual for their signal.
     Outlier(Outlier),
     /// Adds aggregates over the last records.
@@ -150,6 +152,17 @@ pub struct Tolerances {
         skip_serializing_if = "Option::is_none"
     )]
     pub heartbeat: Option<Duration>,
+}
+
+/// The settings of `dedupe`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dedupe {
+    /// The field that counts up by one.
+    pub field: String,
+    /// The fields whose values each have a count of their own.
+    #[serde(default, skip_serializing_if = "Names::is_empty")]
+    pub by: Names,
 }
 
 /// The settings of `outlier`.

@@ -21,6 +21,7 @@
 //! ```
 
 mod compress;
+mod dedupe;
 mod gates;
 mod join;
 mod keyed;
@@ -35,6 +36,7 @@ mod timeline;
 mod window;
 
 pub use compress::Compress;
+pub use dedupe::{Dedupe, Sequence};
 pub use gates::{Deadband, Deadtime, OnChange};
 pub use join::{Join, Side};
 pub use keyed::Keyed;

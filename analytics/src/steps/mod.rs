@@ -10,10 +10,10 @@ use trundle_streams::{Stage, Time, stage};
 
 use crate::config::{self, Formulas, Names, Step};
 use crate::expr::{AggregateCall, Context, Expr, to_number};
-use crate::record::{Merge, Setter};
+use crate::record::{EXACT_INTEGERS, Merge, Setter};
 use crate::stages::{
-    Batch, Compress, Deadband, Deadtime, Extent, Join, Keyed, OnChange, Outlier, Rule, Side, Split,
-    Window,
+    Batch, Compress, Deadband, Deadtime, Dedupe, Extent, Join, Keyed, OnChange, Outlier, Rule,
+    Sequence, Side, Split, Window,
 };
 use crate::{Layout, Problem, Record, Value};
 use compute::Compute;
@@ -84,6 +84,7 @@ pub(crate) fn compile(step: &Step, context: &Context) -> Result<Compiled, Proble
             "deadtime",
             compiler.keyed(Deadtime(*span), &Names::default()),
         ),
+        Step::Dedupe(config) => ("dedupe", compiler.dedupe(config)),
         Step::Outlier(config) => ("outlier", compiler.outlier(config)),
         Step::Window(config) => ("window", compiler.window(config)),
         Step::Batch(config) => ("batch", compiler.batch(config)),
@@ -264,6 +265,25 @@ impl Compiler<'_> {
             heartbeat: config.heartbeat,
         };
         self.keyed(rule, &config.by)
+    }
+
+    fn dedupe(&self, config: &config::Dedupe) -> Built {
+        let (mut read, ledger) = (self.number(&config.field), self.0.ledger.clone());
+        let unfit = format!("`{}` is not a whole number from 0 to 2^53", config.field);
+        let number = move |record: &Record| {
+            let number = read(record);
+            let fits = number.fract() == 0.0 && (0.0..EXACT_INTEGERS as f64).contains(&number);
+            if !fits && !number.is_nan() {
+                ledger.explain(&unfit);
+            }
+            fits.then_some(number as u64)
+        };
+        let mut setter = Setter::new(Layout::new(["missing", "duplicates", "late"]));
+        let mark = move |record: &mut Record, sequence: Sequence| {
+            let counts = [sequence.missing, sequence.duplicates].map(|n| Value::from(n as f64));
+            setter.set(record, counts.into_iter().chain([sequence.late.into()]));
+        };
+        self.keyed(Dedupe { number, mark }, &config.by)
     }
 
     fn outlier(&self, config: &config::Outlier) -> Built {

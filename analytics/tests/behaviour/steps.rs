@@ -193,3 +193,18 @@ fn compress_keeps_every_dropped_record_within_tolerance_of_the_lines() {
         }
     }
 }
+
+#[test]
+fn dedupe_drops_repeats_and_lets_a_backlog_fill_its_gap() {
+    let mut rig = Rig::steps("{ dedupe = { field = 'seq', by = 'boot' } }");
+    for (boot, seq) in [(7, 1), (7, 4), (7, 4), (8, 4), (7, 2), (7, 1), (7, 3)] {
+        rig.send(&format!(r#"{{"boot":{boot},"seq":{seq}}}"#));
+    }
+    assert_eq!(rig.column("seq"), [1.0, 4.0, 4.0, 2.0, 3.0]);
+    assert_eq!(rig.column("missing"), [0.0, 2.0, 0.0, 1.0, 0.0]);
+    assert_eq!(rig.column("duplicates"), [0.0, 0.0, 0.0, 1.0, 2.0]);
+    assert_eq!(rig.json("p").matches(r#""late":true"#).count(), 2);
+
+    rig.send(r#"{"boot":7,"seq":4.5}"#);
+    assert_has(rig.stats().rejected, "`seq` is not a whole number");
+}

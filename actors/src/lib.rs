@@ -5,6 +5,7 @@
 
 pub mod analytics;
 pub mod command;
+pub mod connector;
 pub mod control;
 mod envelope;
 mod identity;
@@ -16,8 +17,16 @@ pub mod serial;
 pub mod sink;
 pub mod source;
 mod suggest;
+mod tls;
 
 pub use envelope::{Envelope, Message};
 pub use identity::{Identity, WallTime};
 pub use secret::Secret;
 pub use suggest::with_suggestion;
+
+/// A hash (FNV-1a) that is the same in every release, for choices that must outlive one.
+fn stable_hash(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
+}

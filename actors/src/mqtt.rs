@@ -19,8 +19,14 @@ use std::time::Duration;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Running};
 
-/// Puts off an actor's first stop for up to a second, so that it can finish with the broker.
-fn linger<A: Actor<Context = Context<A>>>(leaving: &mut bool, ctx: &mut Context<A>) -> Running {
+/// How long health shows a refusal after the last one.
+pub(crate) const REFUSAL_SHOWN: Duration = Duration::from_secs(60);
+
+/// Puts off an actor's first stop for up to a second, so that it can finish with its server.
+pub(crate) fn linger<A: Actor<Context = Context<A>>>(
+    leaving: &mut bool,
+    ctx: &mut Context<A>,
+) -> Running {
     if std::mem::replace(leaving, true) {
         return Running::Stop;
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::{env, fmt, fs, io};
 
 /// Text that prints as `***`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+#[serde(transparent)]
 pub struct Secret(String);
 
 impl Secret {
@@ -13,8 +14,13 @@ impl Secret {
         if let Ok(value) = env::var(variable) {
             return Ok(Some(Self(value)));
         }
-        let text = file.map(fs::read_to_string).transpose()?;
-        Ok(text.map(|text| Self(text.lines().next().unwrap_or_default().into())))
+        file.map(Self::read).transpose()
+    }
+
+    /// The first line of `file`.
+    pub fn read(file: &Path) -> io::Result<Self> {
+        let text = fs::read_to_string(file)?;
+        Ok(Self(text.lines().next().unwrap_or_default().into()))
     }
 
     /// The text, for the one place that must send it.

@@ -64,6 +64,7 @@ impl MqttCommands {
             subscriptions: vec![identity.topic("cmd/#"), "trundle/all/cmd/#".into()],
             will: Some((identity.topic("status"), OFFLINE)),
             probed: ports.can_move,
+            kept_for: None,
         };
         let check = monitor.check("broker_commands", Status::Degraded);
         Self {

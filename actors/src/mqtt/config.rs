@@ -1,18 +1,16 @@
 //! The `[mqtt]` table, and the broker that it names.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::ClientConfig;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 use url::{Host, Url};
 
-use crate::Secret;
+use crate::{Secret, tls};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -102,7 +100,7 @@ impl MqttConfig {
         Ok(Broker {
             host,
             port: url.port().unwrap_or(if secure { 8883 } else { 1883 }),
-            tls: secure.then(|| self.tls()).transpose()?.map(Arc::new),
+            tls: secure.then(|| self.tls()).transpose()?,
             login: self.login()?,
             link_timeout: self.link_timeout,
         })
@@ -123,59 +121,9 @@ impl MqttConfig {
         }
     }
 
-    fn tls(&self) -> Result<ClientConfig, Problem> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.ca_file {
-            Some(file) => certificates("ca_file", file)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        if roots.is_empty() {
-            return Err(problem(
-                "ca_file",
-                "there is no usable root certificate; give `ca_file`",
-            ));
-        }
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but it cross-compiles"
-        )]
-        let ring = rustls::crypto::ring::default_provider();
-        let builder = ClientConfig::builder_with_provider(ring.into())
-            .with_safe_default_protocol_versions()
-            .expect("ring has the default versions")
-            .with_root_certificates(roots);
-        match (&self.cert_file, &self.key_file) {
-            (None, None) => Ok(builder.with_no_client_auth()),
-            (Some(cert), Some(key)) => {
-                // A parser's own message could quote the key.
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|_| {
-                    problem(
-                        "key_file",
-                        "cannot read an unencrypted PEM key from the file",
-                    )
-                })?;
-                builder
-                    .with_client_auth_cert(certificates("cert_file", cert)?, key)
-                    .map_err(|error| {
-                        problem("key_file", format!("it does not fit `cert_file`: {error}"))
-                    })
-            }
-            (Some(_), None) => Err(problem(
-                "cert_file",
-                "a client certificate needs `key_file`",
-            )),
-            (None, Some(_)) => Err(problem("key_file", "a client key needs `cert_file`")),
-        }
+    fn tls(&self) -> Result<Arc<ClientConfig>, Problem> {
+        let [ca, cert, key] =
+            [&self.ca_file, &self.cert_file, &self.key_file].map(Option::as_deref);
+        tls::client(ca, cert, key).map_err(|problem| problem.under(["mqtt"]))
     }
-}
-
-fn certificates(key: &str, file: &Path) -> Result<Vec<CertificateDer<'static>>, Problem> {
-    CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .map_err(|error| {
-            problem(
-                key,
-                format!("cannot read PEM certificates from the file: {error}"),
-            )
-        })
 }

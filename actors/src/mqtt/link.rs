@@ -1,7 +1,8 @@
 //! One MQTT 5 session, from connecting until it fails. Only this module touches rumqttc.
 //!
-//! rumqttc's own resending loses messages, so a session is never resumed: each has a new client,
-//! a new event loop and a clean start. That also keeps the broker from queueing motion commands.
+//! rumqttc's own resending loses messages, so each link has a new client and a new event loop.
+//! Its start is clean too, which keeps the broker from queueing motion commands. Only a source,
+//! which publishes nothing, may ask the broker to keep its session.
 
 use std::collections::VecDeque;
 use std::error::Error;
@@ -19,7 +20,6 @@ use rumqttc::v5::mqttbytes::v5::{
 };
 use rumqttc::v5::{AsyncClient, ConnectionError, Event, EventLoop, MqttOptions, StateError};
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
-use rustls::{AlertDescription, CertificateError};
 
 use super::Broker;
 
@@ -39,6 +39,8 @@ pub struct Session {
     pub will: Option<(String, Bytes)>,
     /// Whether to probe the broker, so as to notice a dead link within its `link_timeout`.
     pub probed: bool,
+    /// For how long the broker should queue messages while the link is down. Never for commands.
+    pub kept_for: Option<Duration>,
 }
 
 /// A message from the broker.
@@ -83,6 +85,7 @@ pub(super) struct Link<Tag> {
     /// It holds the event loop's future between polls, which is not safe to cancel.
     events: LocalBoxStream<'static, Result<Event, ConnectionError>>,
     subscriptions: Vec<String>,
+    acknowledges: bool,
     /// rumqttc tells a publish's packet id only as it writes it, which it does in order.
     unwritten: VecDeque<Option<Tag>>,
     written: VecDeque<(u16, Tag)>,
@@ -103,6 +106,14 @@ impl<Tag> Link<Tag> {
             .set_keep_alive(KEEP_ALIVE)
             .set_max_packet_size(Some(MAX_INCOMING))
             .set_outgoing_inflight_upper_limit(MAX_UNACKNOWLEDGED);
+        if let Some(span) = session.kept_for {
+            // rumqttc would acknowledge messages that it has read and nobody has yet taken.
+            options
+                .set_manual_acks(true)
+                .set_receive_maximum(Some(MAX_UNWRITTEN as u16))
+                .set_clean_start(false)
+                .set_session_expiry_interval(Some(span.as_secs().try_into().unwrap_or(u32::MAX)));
+        }
         if let Some(tls) = &broker.tls {
             options.set_transport(Transport::Tls(TlsConfiguration::Rustls(tls.clone())));
         }
@@ -123,6 +134,7 @@ impl<Tag> Link<Tag> {
             client,
             events: events(event_loop),
             subscriptions: session.subscriptions.clone(),
+            acknowledges: session.kept_for.is_some(),
             unwritten: VecDeque::new(),
             written: VecDeque::new(),
             unacknowledged: 0,
@@ -229,11 +241,16 @@ impl<Tag> Link<Tag> {
                     None => LinkEvent::Up,
                 }
             }
-            Packet::Publish(message) => LinkEvent::Message(Incoming {
-                topic: message.topic,
-                payload: message.payload,
-                retained: message.retain,
-            }),
+            Packet::Publish(message) => {
+                if self.acknowledges && self.client.try_ack(&message).is_err() {
+                    return Err(Failure::Other("the broker sends too much at once".into()));
+                }
+                LinkEvent::Message(Incoming {
+                    topic: message.topic,
+                    payload: message.payload,
+                    retained: message.retain,
+                })
+            }
             Packet::PubAck(ack) => {
                 let at = self.written.iter().position(|(id, _)| *id == ack.pkid);
                 let Some((_, tag)) = at.and_then(|at| self.written.remove(at)) else {
@@ -300,7 +317,7 @@ fn diagnose(error: ConnectionError) -> Failure {
             _,
         ) => "the broker does not speak MQTT 5".into(),
         (_, Some(cause)) => match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(tls) => diagnose_tls(tls),
+            Some(tls) => crate::tls::diagnose(tls, "broker"),
             None if matches!(cause.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => {
                 return Failure::ClosedByBroker;
             }
@@ -320,30 +337,4 @@ fn io_cause(error: &ConnectionError) -> Option<&io::Error> {
     }
     std::iter::successors(error.source(), |error| (*error).source())
         .find_map(|cause| cause.downcast_ref())
-}
-
-fn diagnose_tls(error: &rustls::Error) -> String {
-    use {AlertDescription as Alert, CertificateError as Cert, rustls::Error as Tls};
-    match error {
-        Tls::InvalidCertificate(Cert::Expired | Cert::ExpiredContext { .. }) => {
-            "the broker's certificate has expired, or this machine's date is wrong"
-        }
-        Tls::InvalidCertificate(Cert::NotValidYet | Cert::NotValidYetContext { .. }) => {
-            "the broker's certificate is not valid yet; is this machine's date right?"
-        }
-        Tls::InvalidCertificate(Cert::UnknownIssuer | Cert::BadSignature) => {
-            "the broker's certificate is not signed by a trusted root; check `ca_file`"
-        }
-        Tls::AlertReceived(Alert::CertificateExpired) => {
-            "this node's client certificate has expired"
-        }
-        Tls::AlertReceived(Alert::CertificateRequired) => {
-            "the broker wants a client certificate; give `cert_file`"
-        }
-        Tls::AlertReceived(Alert::UnknownCA | Alert::BadCertificate | Alert::DecryptError) => {
-            "the broker does not trust this node's client certificate"
-        }
-        other => return format!("TLS: {other}"),
-    }
-    .into()
 }

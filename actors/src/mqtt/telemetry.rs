@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 use std::task::{self, Poll};
-use std::time::Duration;
 
 use actix::{Actor, ActorContext, Context, Running};
 use futures::StreamExt;
 use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive, spawn_poll};
 
-use super::{Broker, Connection, LinkEvent, Outgoing, Session, linger};
+use super::{Broker, Connection, LinkEvent, Outgoing, REFUSAL_SHOWN, Session, linger};
 use crate::Message;
 use crate::monitor::{Check, Counter, Monitor, Status};
 use crate::outbox::{Lane, Ticket};
 
 /// Events handled before the other actors on the thread get a turn.
 const TURN: usize = 1024;
-/// How long health shows a refusal after the last one.
-const REFUSAL_SHOWN: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct MqttPorts {

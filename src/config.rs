@@ -1,5 +1,6 @@
 //! The config file, read strictly and checked as a whole before anything runs.
 
+mod connectors;
 mod defaults;
 mod report;
 
@@ -144,6 +145,8 @@ impl Config {
                 problems.push(Problem::new(["pipeline", name, "to"], why));
             }
         }
+
+        problems.extend(connectors::problems(&pipelines, file.mqtt.is_some()));
 
         let config = Self {
             state_dir: file

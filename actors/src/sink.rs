@@ -5,12 +5,23 @@ use std::fmt;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, Deserializer, MapAccess};
 use serde::{Deserialize, Serialize, Serializer};
+use trundle_analytics::Problem;
+
+use crate::connector::{
+    Destination, HomeAssistantSink, HttpSink, KafkaSink, PostgresSink, SqliteSink, WebSocketSink,
+};
 
 /// A sink. Its name alone, as in `"mqtt"`, means its default settings.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Sink {
     Mqtt(MqttSink),
+    HomeAssistant(HomeAssistantSink),
+    Http(HttpSink),
+    Kafka(KafkaSink),
+    Postgres(PostgresSink),
+    Sqlite(SqliteSink),
+    Websocket(WebSocketSink),
 }
 
 impl Sink {
@@ -24,6 +35,19 @@ impl Sink {
     pub(crate) fn as_mqtt(&self) -> Option<&MqttSink> {
         match self {
             Self::Mqtt(sink) => Some(sink),
+            _ => None,
+        }
+    }
+
+    /// The server that a connector delivers to. Reads the files that its settings name.
+    pub fn destination(&self) -> Option<Result<Destination, Problem>> {
+        match self {
+            Self::Http(sink) => Some(sink.destination()),
+            Self::Kafka(sink) => Some(sink.destination()),
+            Self::Postgres(sink) => Some(sink.destination()),
+            Self::Sqlite(sink) => Some(sink.destination()),
+            Self::Websocket(sink) => Some(sink.destination()),
+            _ => None,
         }
     }
 }

@@ -23,6 +23,7 @@ pub use feed::{Feed, Inlet, Nature, Pace};
 pub use polled::{Polled, check_period};
 pub use system::{SYSTEM, System};
 
+use crate::connector::{HttpSource, KafkaSource, WebSocketSource};
 use crate::mqtt::Broker;
 
 /// The `[source.NAME]` table.
@@ -33,6 +34,9 @@ pub struct SourceConfig {
     file: Option<file::FileSource>,
     poll: Option<polled::PolledFile>,
     mqtt: Option<mqtt::MqttSource>,
+    http: Option<HttpSource>,
+    websocket: Option<WebSocketSource>,
+    kafka: Option<KafkaSource>,
     time: Option<TimeField>,
 }
 
@@ -79,6 +83,9 @@ impl SourceConfig {
             kind(&self.file),
             kind(&self.poll),
             kind(&self.mqtt),
+            kind(&self.http),
+            kind(&self.websocket),
+            kind(&self.kafka),
         ];
         kinds.into_iter().flatten().collect()
     }
@@ -128,12 +135,15 @@ impl Blueprint for SourceConfig {
     }
 }
 
-fn one_second() -> Duration {
+pub(crate) fn one_second() -> Duration {
     Duration::from_secs(1)
 }
 
 /// Messages are JSON, unless `columns` shows that they are bare values.
-fn format_of_messages(format: Option<Format>, columns: &[String]) -> (Format, &[String]) {
+pub(crate) fn format_of_messages(
+    format: Option<Format>,
+    columns: &[String],
+) -> (Format, &[String]) {
     let usual = match columns {
         [] => Format::Json,
         _ => Format::Plotter,

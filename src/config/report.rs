@@ -77,19 +77,35 @@ fn render(name: &str, text: &str, mistakes: Vec<(String, Option<Range<usize>>)>)
 /// Stars out a secret that was written where it does not belong, keeping every byte's place.
 fn hide_secrets(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
-    let after_key = ["password", "token", "secret", "authorization"]
-        .iter()
-        .filter_map(|word| {
-            let at = lower.find(word)?;
-            let equals = at + lower[at..].find('=')?;
-            (!lower[at..equals].contains("_file")).then_some(equals + 1..line.trim_end().len())
-        });
+    let after_key = [
+        "password",
+        "token",
+        "secret",
+        "authorization",
+        "headers",
+        "greeting",
+    ]
+    .iter()
+    .filter_map(|word| {
+        let at = lower.find(word)?;
+        let equals = at + lower[at..].find('=')?;
+        (!lower[at..equals].contains("_file")).then_some(equals + 1..line.trim_end().len())
+    });
     let in_url = line
         .find("://")
         .zip(line.rfind('@'))
         .map(|(scheme, at)| scheme + 3..at);
+    // A webhook's path is as secret as a query.
+    let after_host = line.match_indices("://").filter_map(|(at, _)| {
+        let (url, at) = (line[at + 3..].split(['"', '\'']).next()?, at + 3);
+        Some(at + url.find(['/', '?'])? + 1..at + url.trim_end().len())
+    });
     let mut shown = line.to_owned();
-    for secret in after_key.chain(in_url).filter(|secret| !secret.is_empty()) {
+    for secret in after_key
+        .chain(in_url)
+        .chain(after_host)
+        .filter(|secret| !secret.is_empty())
+    {
         shown.replace_range(secret.clone(), &"*".repeat(secret.len()));
     }
     shown

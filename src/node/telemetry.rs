@@ -89,10 +89,17 @@ pub async fn wire(
 
 fn wire_sources(config: &Config, crew: &Crew, monitor: &Monitor) -> Vec<Inlet> {
     let broker = config.broker.as_ref();
-    let configured = (config.source.iter())
-        .map(|(name, source)| SourcePorts::new(name, source.clone(), broker, monitor));
+    let configured = (config.source.iter()).map(|(name, source)| {
+        SourcePorts::new(name, source.clone(), broker, &config.state_dir, monitor)
+    });
     let state_dir = config.state_dir.clone();
-    let system = SourcePorts::new(SYSTEM, System { state_dir }, broker, monitor);
+    let system = SourcePorts::new(
+        SYSTEM,
+        System { state_dir },
+        broker,
+        &config.state_dir,
+        monitor,
+    );
     let spawn = |(ports, inlet): (_, Inlet)| {
         crew.spawn(inlet.feed.actor(), Role::Source, ports, Source::new);
         inlet

@@ -3,6 +3,7 @@
 mod board;
 mod cli;
 mod commands;
+mod connectors;
 mod datasets;
 mod delivery;
 mod deployment;

@@ -92,7 +92,7 @@ impl Connector {
         let (monitor, labels) = (&ports.monitor, [("sink", ports.name.as_str())]);
         let delivery = Delivery {
             lane: ports.lane.clone(),
-            check: monitor.check(&ports.name, Status::Degraded),
+            check: monitor.check(&format!("sink:{}", ports.name), Status::Degraded),
             is_down: Rc::default(),
             sending_fails: false,
             refusal: None,

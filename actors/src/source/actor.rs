@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::task::{self, Poll, ready};
 
@@ -25,6 +26,8 @@ pub struct Intake {
     pub monitor: Monitor,
     /// The node's broker.
     pub broker: Option<Broker>,
+    /// Where the node keeps what must outlive it.
+    pub state_dir: PathBuf,
     clock: Clock,
     decoder: Decoder,
     /// How many of the decoder's rejections the feed knows of.
@@ -98,6 +101,7 @@ impl SourcePorts {
         name: &str,
         blueprint: impl Blueprint + 'static,
         broker: Option<&Broker>,
+        state_dir: &Path,
         monitor: &Monitor,
     ) -> (Self, Inlet) {
         let nature = blueprint.kind().nature();
@@ -107,6 +111,7 @@ impl SourcePorts {
             check: monitor.check(&format!("source:{name}"), Status::Degraded),
             monitor: monitor.clone(),
             broker: broker.cloned(),
+            state_dir: state_dir.into(),
             clock: monitor.identity().clock,
             decoder: blueprint.decoder(),
             rejections_told: 0,

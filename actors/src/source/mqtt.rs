@@ -18,6 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[serde(deny_unknown_fields)]
 pub struct MqttSource {
     topic: String,
+    /// For how long the broker should queue messages while this node is away.
+    #[serde(default, with = "humantime_serde")]
+    keep_session: Option<Duration>,
     format: Option<Format>,
     #[serde(default)]
     columns: Vec<String>,
@@ -48,12 +51,17 @@ impl Kind for MqttSource {
 
     fn open(&self, intake: &Intake) -> Box<dyn Input> {
         let identity = intake.monitor.identity();
-        let session = Session {
+        let mut session = Session {
             // No name has a colon, so no two sources in a fleet share an id.
             client_id: format!("trundle_source-{}:{}", identity.id, intake.feed.name()),
             subscriptions: vec![self.topic.clone()],
+            kept_for: self.keep_session,
             ..Session::default()
         };
+        if self.keep_session.is_some() {
+            // A kept session would go on with the filter of an earlier config too.
+            session.client_id += &format!(":{:x}", crate::stable_hash(&self.topic));
+        }
         let broker = intake.broker.clone().expect("the config has been checked");
         Box::new(Messages {
             connection: Connection::new(broker, session, Some(intake.check.clone())),

@@ -1,5 +1,7 @@
 //! Starts an actor for each sink that needs one, and the outbox if any of them wants a lane.
 
+mod connectors;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -33,6 +35,7 @@ pub async fn wire(
     };
     if let Some(broker) = &config.broker {
         wiring.mqtt(broker).await?;
+        wiring.home_assistant(broker);
     }
     let mut wired = Vec::new();
     for sink in config.pipelines.iter().flat_map(|(_, each)| &each.to) {
@@ -59,6 +62,7 @@ impl Wiring<'_> {
     async fn sink(&mut self, sink: &Sink) -> anyhow::Result<()> {
         match sink {
             Sink::Mqtt(_) => {}
+            _ => self.connector(sink).await?,
         }
         Ok(())
     }

@@ -47,6 +47,16 @@ pub fn free_port() -> u16 {
     })
 }
 
+/// A program that a test has started. It is killed when this is dropped.
+pub struct Running(pub std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// A path among the public data sets.
 pub fn dataset(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("TRUNDLE_DATASETS").expect("TRUNDLE_DATASETS is set")).join(path)

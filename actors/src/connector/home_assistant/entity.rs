@@ -60,7 +60,7 @@ fn escaped(name: &str) -> String {
 }
 
 impl HomeAssistantSink {
-    pub fn entities(&self, node: &str, pipeline: &str) -> Result<Vec<Entity>, Problem> {
+    pub fn check(&self) -> Result<(), Problem> {
         if !(1..=MAX_FIELDS).contains(&self.fields.len()) {
             let why = format!("give from 1 to {MAX_FIELDS} fields");
             return Err(Problem::new(["fields"], why));
@@ -68,13 +68,17 @@ impl HomeAssistantSink {
         if self.prefix.is_empty() || self.prefix.contains(['+', '#', '\0']) {
             return Err(Problem::new(["prefix"], "this must be a plain MQTT topic"));
         }
-        let entity = |(field, sensor): (&String, &Sensor)| {
+        for (field, sensor) in &self.fields {
             if sensor.binary && (sensor.unit.is_some() || sensor.state_class.is_some()) {
                 let why = "a binary sensor has no `unit` or `state_class`";
                 return Err(Problem::new(["fields", field], why));
             }
-            Ok(self.entity(node, pipeline, field, sensor))
-        };
+        }
+        Ok(())
+    }
+
+    pub fn entities(&self, node: &str, pipeline: &str) -> Vec<Entity> {
+        let entity = |(field, sensor): (&String, _)| self.entity(node, pipeline, field, sensor);
         self.fields.iter().map(entity).collect()
     }
 

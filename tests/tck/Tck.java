@@ -128,7 +128,7 @@ public final class Tck {
     relay = new Relay(List.of(arguments[0], "--broken"));
     patienceMillis = 2_000;
     List<String> caught = required(verify(ActorPublisher.class).getFailedTests()).stream()
-        .filter(fault -> fault.getThrowable().toString().contains("but got element"))
+        .filter(fault -> fault.getThrowable().toString().contains("produced unrequested"))
         .map(ITestResult::getName)
         .toList();
     System.out.println("A publisher that exceeds demand is caught by " + caught);

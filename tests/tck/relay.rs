@@ -3,7 +3,8 @@
 //! Each line is `verb id [argument]`. A verb either makes something, or is a signal of the protocol.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::task::{Poll, ready};
 use std::vec::Drain;
 use std::{env, io, thread};
 
@@ -28,13 +29,16 @@ fn count_to(limit: u64) -> ActorPublisher<u64> {
     let (edge, mut numbers) = (publisher.clone(), 0..limit);
     Counter::create(|ctx| {
         spawn_poll(ctx, move |_, _, cx| {
-            while !numbers.is_empty() && !edge.is_closed() {
-                std::task::ready!(edge.poll_room(cx));
-                let room = edge.room();
-                edge.push_all(numbers.by_ref().take(room.min(CAPACITY)));
+            ready!(edge.poll_room(cx));
+            let room = edge.room();
+            edge.push_all(numbers.by_ref().take(room.min(CAPACITY)));
+            if numbers.is_empty() || edge.is_closed() {
+                edge.complete();
+                return Poll::Ready(());
             }
-            edge.complete();
-            std::task::Poll::Ready(())
+            // Under endless demand, the thread must still get to read a cancellation.
+            cx.waker().wake_by_ref();
+            Poll::Pending
         });
         Counter
     });
@@ -55,7 +59,7 @@ impl Receive<u64> for Consumer {
 /// A subscriber that lives in Java.
 struct JavaSubscriber {
     id: u64,
-    subscription: std::sync::mpsc::Sender<Arc<dyn Subscription>>,
+    subscription: mpsc::Sender<Arc<dyn Subscription>>,
 }
 
 impl Subscriber<u64> for JavaSubscriber {
@@ -162,7 +166,7 @@ impl Relay {
     }
 
     fn subscribe(&mut self, publisher: u64, id: u64) {
-        let (subscription, given) = std::sync::mpsc::channel();
+        let (subscription, given) = mpsc::channel();
         let subscriber = Box::new(JavaSubscriber { id, subscription });
         match self.processors.get(&publisher) {
             Some(hub) => {

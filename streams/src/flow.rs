@@ -36,7 +36,12 @@ impl<T> Feed for Inlet<T> {
     type Item = T;
 
     fn feed(&mut self, _: &Turn, _: &mut impl FnMut(T) -> bool) -> Step {
-        const { panic!("a flow cannot run until it is given a source with `via` or `to`") }
+        // The condition names `T`, so that it is evaluated only in a program that runs a flow.
+        const {
+            let runs = size_of::<T>() == usize::MAX;
+            assert!(runs, "a flow needs a source, given with `via` or `to`");
+        }
+        Step::COMPLETED
     }
 }
 

@@ -3,11 +3,20 @@
 mod footprint;
 mod measure;
 mod outbox;
+mod peers;
+mod soak;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/node/support/mod.rs"]
 mod support;
+mod wire;
 
-const BENCHMARKS: &[(&str, fn())] = &[("footprint", footprint::run), ("outbox", outbox::run)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("footprint", footprint::run),
+    ("outbox", outbox::run),
+    ("peers", peers::run),
+    ("bare-loop", peers::bare_loop),
+    ("soak", soak::run),
+];
 
 fn main() {
     let chosen = |name: &str| std::env::args().any(|argument| argument == name);

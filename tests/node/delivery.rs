@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use trundle_sim::{Options, Simulator};
 
-use crate::support::{Broker, Hub, Network, Node, Proxy, Pty, Rig, wait_for, wait_until};
+use crate::support::{
+    Broker, Hub, Network, Node, Proxy, Pty, Rig, SmallDisk, wait_for, wait_until,
+};
 
 const POSE: &str = "trundle/r1/telemetry/pose";
 const EVERY_POSE: &str = "[pipeline.pose]\nfrom = \"odometry\"\nto = [\"mqtt\"]\n";
@@ -107,6 +109,30 @@ fn a_disk_that_cannot_be_written_degrades_health_and_stops_nothing() {
 
     fs::remove_file(node.path("state")).unwrap();
     node.wait_for_status("ok");
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_full_disk_degrades_health_loses_nothing_that_fits_in_memory_and_stops_no_robot() {
+    let (disk, (mut rig, proxy)) = (SmallDisk::mount(), rig_behind_proxy(Broker::embedded(), ""));
+    disk.hold_state_of(&mut rig.node);
+    proxy.set(Network::Cut);
+    rig.node.wait_for_more("outbox_messages", 100);
+    disk.fill();
+    assert_eq!(
+        rig.node.wait_for_reason("disk is full")["checks"]["outbox"]["status"],
+        "degraded"
+    );
+    rig.wait_for_frames(100);
+
+    proxy.set(Network::Open);
+    wait_for_all(&rig.hub, &rig.node.health()["boot"], produced(&rig.node));
+    wait_until("commands to be heard", || {
+        rig.node.health()["checks"]["broker_commands"]["status"] == "ok"
+    });
+    rig.set_off_for_long();
+    disk.free();
+    rig.node.wait_for_status("ok");
 }
 
 #[test]

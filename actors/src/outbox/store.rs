@@ -17,10 +17,9 @@ const FORMAT: u32 = 1;
 const PAGE_MESSAGES: usize = 512;
 const PAGE_BYTES: usize = 256 << 10;
 
+/// None of this writes to an existing file, so that a full disk still gives up its backlog.
 const SETUP: &str = "
     PRAGMA locking_mode = EXCLUSIVE;
-    PRAGMA auto_vacuum = FULL;
-    PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA cache_size = -256;
     PRAGMA temp_store = MEMORY;
@@ -28,6 +27,8 @@ const SETUP: &str = "
 
 /// A message's `weight` is its share of the file: its text, and about what SQLite adds.
 const SCHEMA: &str = "
+    PRAGMA auto_vacuum = FULL;
+    PRAGMA journal_mode = WAL;
     BEGIN;
     CREATE TABLE message (
         id INTEGER PRIMARY KEY, lane TEXT NOT NULL, topic TEXT NOT NULL, payload BLOB NOT NULL,

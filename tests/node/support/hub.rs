@@ -91,8 +91,9 @@ impl Hub {
             .collect()
     }
 
-    pub fn forget(&self) {
-        self.heard.lock().unwrap().clear();
+    /// Forgets all that has been heard, and gives it with its topics.
+    pub fn forget(&self) -> Vec<(String, Value)> {
+        std::mem::take(&mut self.heard.lock().unwrap())
     }
 
     /// The first message on a topic that fits, whether it has come already or is yet to.

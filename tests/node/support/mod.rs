@@ -1,6 +1,7 @@
 //! What the tests stand the node among: a broker, a hub, a robot, a pty and a faulty network.
 
 mod broker;
+mod disk;
 mod hub;
 mod node;
 mod proxy;
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 use trundle_sim::{Options, Simulator};
 
 pub use broker::Broker;
+pub use disk::SmallDisk;
 pub use hub::Hub;
 pub use node::{Node, trundle};
 pub use proxy::{Network, Proxy};

@@ -3,6 +3,7 @@
 mod connectors;
 mod defaults;
 mod report;
+mod streams;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use trundle_actors::mqtt::{Broker, MqttConfig};
 use trundle_actors::outbox::OutboxConfig;
 use trundle_actors::sink::Sink;
 use trundle_actors::source::{SYSTEM, SourceConfig};
-use trundle_analytics::{Graph, PipelineConfig, Problem, check_name};
+use trundle_analytics::{PipelineConfig, Problem, check_name};
 use trundle_robot::Settings;
 
 /// The file as it is written.
@@ -139,12 +140,6 @@ impl Config {
         if pipelines.is_empty() && file.robot.is_some() {
             pipelines = defaults::robot_pipelines(file.mqtt.is_some());
         }
-        for (name, pipeline) in pipelines.iter().filter(|_| file.mqtt.is_none()) {
-            if pipeline.to.iter().any(|sink| matches!(sink, Sink::Mqtt(_))) {
-                let why = "this sends to mqtt, but there is no [mqtt] section to name the broker";
-                problems.push(Problem::new(["pipeline", name, "to"], why));
-            }
-        }
 
         problems.extend(connectors::problems(&pipelines, file.mqtt.is_some()));
 
@@ -163,12 +158,7 @@ impl Config {
             source: file.source,
             pipelines,
         };
-        problems.extend(
-            Graph::new(config.sources(), config.pipelines.clone())
-                .err()
-                .into_iter()
-                .flatten(),
-        );
+        problems.extend(streams::problems(&config, file.mqtt.is_some()));
         if problems.is_empty() {
             Ok(config)
         } else {

@@ -74,6 +74,8 @@ impl Node {
             .unwrap_or_default();
         let taps = Taps::default();
         let given = telemetry::Given {
+            commands: commands.clone(),
+            estop: estop.clone(),
             samples,
             inlets: Vec::new(),
             taps: taps.clone(),

@@ -1,11 +1,13 @@
 //! Runs every pipeline, and hands what they pass to their sinks.
 
+mod changes;
 mod flow;
 mod listing;
 mod outlet;
 mod outputs;
 mod remote;
 mod taps;
+mod watch;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -19,8 +21,9 @@ use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive, Time, spawn_poll};
 pub use outputs::Outputs;
 pub use remote::Remote;
 pub use taps::{Tapped, Taps};
+pub use watch::Watch;
 
-use crate::command::{Order, StreamCommand};
+use crate::command::StreamOrder;
 use crate::control::{Sample, Samples};
 use crate::monitor::Monitor;
 use crate::sink::Sink;
@@ -41,12 +44,13 @@ pub struct AnalyticsPorts {
     pub monitor: Monitor,
     pub remote: Rc<RefCell<Remote>>,
     pub outputs: Rc<RefCell<Outputs>>,
+    pub watch: Rc<RefCell<Watch>>,
     pub taps: Taps,
     /// The robot's streams, if there is a robot.
     pub samples: Vec<ActorSubscriber<Sample>>,
     /// Every other stream that no pipeline writes.
     pub inlets: Vec<Inlet>,
-    pub orders: ActorSubscriber<Order<StreamCommand>>,
+    pub orders: ActorSubscriber<StreamOrder>,
 }
 
 pub struct Analytics {
@@ -104,7 +108,7 @@ impl Analytics {
         }
         let deadlines = [
             self.flow.graph.deadline(),
-            self.flow.patience_ends(),
+            self.flow.deadline(),
             self.report_at,
         ];
         self.alarm.set(deadlines.into_iter().flatten().min());
@@ -131,8 +135,7 @@ impl Analytics {
         if self.flow.taps.any_closed() {
             self.flow.follow_readers();
         }
-        let monitor = &self.ports.monitor;
-        (self.flow.list(monitor).iter()).for_each(|entry| entry.report(monitor));
+        (self.ports.watch.borrow_mut()).report(&self.flow, &self.ports.monitor);
     }
 }
 
@@ -167,12 +170,15 @@ impl Receive<Sample> for Analytics {
     }
 }
 
-impl Receive<Order<StreamCommand>> for Analytics {
-    fn receive(&mut self, order: Order<StreamCommand>, _: &mut Context<Self>) {
-        let AnalyticsPorts {
-            remote, monitor, ..
-        } = &self.ports;
-        order.obey(|command| remote.borrow_mut().obey(command, &mut self.flow, monitor));
+impl Receive<StreamOrder> for Analytics {
+    fn receive(&mut self, order: StreamOrder, _: &mut Context<Self>) {
+        let remote = &mut *self.ports.remote.borrow_mut();
+        order.obey_and_answer_later(|(command, origin)| {
+            remote.obey(command, origin, &mut self.flow)
+        });
+    }
+
+    fn after_batch(&mut self, _: &mut Context<Self>) {
         self.expect_report();
     }
 }

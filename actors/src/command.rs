@@ -15,6 +15,7 @@ use trundle_streams::ActorPublisher;
 
 pub use actor::{Commands, CommandsPorts, InjectPanic};
 pub use estop::Estop;
+pub(crate) use language::check_rule;
 pub use language::{Command, Deadline, MAX_PAYLOAD, StreamCommand, is_motion, is_stop};
 pub use recent::Recent;
 
@@ -118,10 +119,31 @@ pub struct Order<T> {
     answer: Option<oneshot::Sender<Outcome>>,
 }
 
+/// An order for Analytics, which saves a change unless a pipeline made it.
+pub type StreamOrder = Order<(StreamCommand, Origin)>;
+
 impl<T> Order<T> {
     /// An order for which nobody awaits an answer.
     pub fn unanswered(what: T) -> Self {
         Self { what, answer: None }
+    }
+
+    /// Like [`obey`](Self::obey), for an order that takes effect at once and is answered later.
+    pub fn obey_and_answer_later<F>(self, carry_out: impl FnOnce(T) -> F)
+    where
+        F: Future<Output = Outcome> + 'static,
+    {
+        if !self
+            .answer
+            .as_ref()
+            .is_some_and(|answer| answer.is_canceled())
+        {
+            let (outcome, answer) = (carry_out(self.what), self.answer);
+            actix::spawn(async move {
+                let outcome = outcome.await;
+                answer.map(|answer| answer.send(outcome))
+            });
+        }
     }
 
     /// Carries the order out and answers, unless its sender has already reported a timeout.

@@ -1,5 +1,10 @@
 //! Where a pipeline's records go: the entries of its `to` list.
 
+mod command;
+mod file;
+mod mqtt;
+mod topic;
+
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
@@ -10,6 +15,13 @@ use trundle_analytics::Problem;
 use crate::connector::{
     Destination, HomeAssistantSink, HttpSink, KafkaSink, PostgresSink, SqliteSink, WebSocketSink,
 };
+pub use command::{CommandSink, Rules};
+pub(crate) use command::{Refusals, Rule};
+pub use file::{FileSink, FileWriter, FileWriterPorts};
+pub(crate) use mqtt::Addresser;
+pub use mqtt::MqttSink;
+
+const MAX_SINKS: usize = 16;
 
 /// A sink. Its name alone, as in `"mqtt"`, means its default settings.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -22,6 +34,9 @@ pub enum Sink {
     Postgres(PostgresSink),
     Sqlite(SqliteSink),
     Websocket(WebSocketSink),
+    File(FileSink),
+    Log(LogSink),
+    Command(CommandSink),
 }
 
 impl Sink {
@@ -30,13 +45,6 @@ impl Sink {
         let table = serde_json::to_value(self).unwrap_or_default();
         let key = table.as_object().and_then(|table| table.keys().next());
         key.cloned().unwrap_or_default()
-    }
-
-    pub(crate) fn as_mqtt(&self) -> Option<&MqttSink> {
-        match self {
-            Self::Mqtt(sink) => Some(sink),
-            _ => None,
-        }
     }
 
     /// The server that a connector delivers to. Reads the files that its settings name.
@@ -50,13 +58,35 @@ impl Sink {
             _ => None,
         }
     }
+
+    /// Finds the first mistake in a `to` list. The problem's path starts inside the pipeline's table.
+    pub fn check_all(sinks: &[Self], has_broker: bool) -> Result<(), Problem> {
+        let whole = |why: &str| Err(Problem::new([""; 0], why));
+        if sinks.len() > MAX_SINKS {
+            let why = format!("a pipeline has at most {MAX_SINKS} sinks");
+            return Err(Problem::new(["to"], why));
+        }
+        for (index, sink) in sinks.iter().enumerate() {
+            let inside = |problem: Problem| problem.under([sink.kind()]);
+            let checked = match sink {
+                _ if sinks[..index].contains(sink) => whole("this sink is listed twice"),
+                Self::Mqtt(_) if !has_broker => {
+                    whole("this sends to mqtt, but there is no [mqtt] section to name the broker")
+                }
+                Self::Mqtt(sink) => sink.addresser("own").map(drop).map_err(inside),
+                Self::File(sink) => sink.check().map_err(inside),
+                _ => Ok(()),
+            };
+            checked.map_err(|problem| problem.under(["to", &index.to_string()]))?;
+        }
+        Ok(())
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct MqttSink {
-    pub qos: Qos,
-}
+/// The `log` sink, which has no settings.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct LogSink {}
 
 /// How hard to try.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

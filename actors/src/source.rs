@@ -58,6 +58,11 @@ pub trait Kind {
         None
     }
 
+    /// The file that it reads to its end, if any.
+    fn file(&self) -> Option<&std::path::Path> {
+        None
+    }
+
     /// Begins to read, at the start and after a panic.
     fn open(&self, intake: &Intake) -> Box<dyn Input>;
 }
@@ -74,7 +79,8 @@ pub trait Input {
 }
 
 impl SourceConfig {
-    fn kinds(&self) -> Vec<&dyn Kind> {
+    /// The kinds that it names, of which a valid table has one.
+    pub fn kinds(&self) -> Vec<&dyn Kind> {
         fn kind(table: &Option<impl Kind>) -> Option<&dyn Kind> {
             table.as_ref().map(|table| table as _)
         }
@@ -107,6 +113,11 @@ impl SourceConfig {
     /// Its one kind, once it has been [checked](Self::check).
     pub fn kind(&self) -> &dyn Kind {
         self.kinds()[0]
+    }
+
+    /// The topic filter of an `mqtt` source.
+    pub fn topic(&self) -> Option<&str> {
+        self.mqtt.as_ref().map(|source| &*source.topic)
     }
 
     /// A decoder for its format and its event time.

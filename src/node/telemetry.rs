@@ -11,10 +11,11 @@ use futures::channel::oneshot;
 use futures::future::join_all;
 use tokio::time::timeout;
 use trundle_actors::analytics::{Analytics, AnalyticsPorts, Remote, Taps};
-use trundle_actors::command::{self, Order, StreamCommand};
+use trundle_actors::command::{self, CommandPort, Estop, StreamOrder};
 use trundle_actors::control::Sample;
 use trundle_actors::monitor::Monitor;
 use trundle_actors::outbox::Lane;
+use trundle_actors::sink::Rules;
 use trundle_actors::source::{Inlet, SYSTEM, Source, SourcePorts, System};
 use trundle_streams::Overflow::DropNewest;
 use trundle_streams::{ActorPublisher, ActorSubscriber};
@@ -26,6 +27,8 @@ const SAVE_WITHIN: Duration = Duration::from_secs(10);
 
 /// The ends that the rest of the node gives.
 pub struct Given {
+    pub commands: CommandPort,
+    pub estop: Estop,
     pub samples: Vec<ActorSubscriber<Sample>>,
     /// Built-in streams that are fed from elsewhere. [`Config::sources`] must name each.
     pub inlets: Vec<Inlet>,
@@ -34,7 +37,7 @@ pub struct Given {
 
 /// The ends that the rest of the node holds.
 pub struct Wired {
-    pub orders: ActorPublisher<Order<StreamCommand>>,
+    pub orders: ActorPublisher<StreamOrder>,
     save: oneshot::Sender<oneshot::Sender<()>>,
 }
 
@@ -56,13 +59,16 @@ pub async fn wire(
 ) -> anyhow::Result<Wired> {
     let (config, crew, monitor) = (config.clone(), crew.clone(), monitor.clone());
     on_new_thread(async move || {
-        let (outputs, lanes) = sinks::wire(&config, &crew, &monitor).await?;
+        let remote = Remote::load(config.pipelines.clone(), &config.state_dir, &monitor);
+        let rules = Rules::new(given.commands, given.estop);
+        let (outputs, lanes) = sinks::wire(&config, rules, &crew, &monitor).await?;
         let mut inlets = given.inlets;
         inlets.extend(wire_sources(&config, &crew, &monitor));
         let orders = monitor.edge("Commands", "Analytics", command::QUEUE, DropNewest);
         let ports = AnalyticsPorts {
-            remote: Rc::new(RefCell::new(Remote::new(config.pipelines))),
+            remote: Rc::new(RefCell::new(remote)),
             outputs: Rc::new(RefCell::new(outputs)),
+            watch: Rc::default(),
             taps: given.taps,
             samples: given.samples,
             inlets,

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::StreamExt;
-use trundle_analytics::{Graph, Record, StreamId};
+use trundle_analytics::{Graph, PipelineConfig, Record, StreamId};
 use trundle_streams::{Clock, Time};
 
 use super::taps::{Tapping, Taps};
@@ -18,6 +18,7 @@ use crate::source::{Inlet, Nature, Pace};
 
 /// Records taken from one source before the robot's own streams are looked at again.
 const TURN: usize = 256;
+const CATCH_UP: Duration = Duration::from_secs(2);
 /// The actors that write [`STREAMS`].
 const ROBOT_ACTORS: [&str; STREAMS.len()] = ["Odometry", "LineSensor", "MotorDriver"];
 
@@ -37,6 +38,8 @@ pub(super) struct Spring {
     /// The outlets that its records can reach, if it can wait for them.
     awaits: Vec<usize>,
     held_since: Option<Time>,
+    /// Set while a file is held back, and until it has had time to catch up.
+    lags_until: Option<Time>,
 }
 
 pub(super) struct Flow {
@@ -71,6 +74,7 @@ impl Flow {
             running: false,
             awaits: Vec::new(),
             held_since: None,
+            lags_until: None,
         };
         let robot = (STREAMS.into_iter().zip(ROBOT_ACTORS))
             .filter(|_| !ports.samples.is_empty())
@@ -103,6 +107,7 @@ impl Flow {
     pub fn connect(&mut self) {
         self.outputs.borrow_mut().route(&self.graph);
         self.follow_readers();
+        self.hold_timers();
     }
 
     /// Works out, for each source, whether it should run and which sinks it waits for.
@@ -163,10 +168,12 @@ impl Flow {
         }
     }
 
-    /// Takes a turn's records from each source that has some. Tells whether there were any.
+    /// Takes a turn's records from each source that has some. Tells whether any counter moved.
     pub fn drain(&mut self, cx: &mut Context<'_>) -> bool {
-        let mut any = false;
+        let mut moved = false;
         for at in 0..self.springs.len() {
+            let inlet = self.springs[at].inlet.as_ref();
+            moved |= inlet.is_some_and(|inlet| inlet.feed.has_rejected(cx.waker()));
             if self.must_wait(at) {
                 continue;
             }
@@ -178,38 +185,115 @@ impl Flow {
                 match inlet.records.poll_next_unpin(cx) {
                     Poll::Pending => break,
                     Poll::Ready(Some(Ok(record))) => self.take(at, record),
-                    Poll::Ready(_) => spring.ended = true,
+                    Poll::Ready(_) => self.end(at),
                 }
-                any = true;
+                moved = true;
                 if taken == TURN {
                     cx.waker().wake_by_ref();
                 }
             }
         }
-        any
+        moved
     }
 
-    /// When a source that is being held back runs out of patience.
-    pub fn patience_ends(&self) -> Option<Time> {
-        let ends = |spring: &Spring| Some(spring.held_since? + spring.nature.patience);
-        let limited = (self.springs.iter()).filter(|each| each.nature.patience < Duration::MAX);
-        limited
-            .filter_map(ends)
-            .filter(|end| *end > self.clock.now())
-            .min()
+    /// When [`drain`](Self::drain) must next be called, even if nothing comes.
+    pub fn deadline(&self) -> Option<Time> {
+        let deadline = |spring: &Spring| match spring.held_since {
+            None => spring.lags_until,
+            Some(_) if spring.nature.patience == Duration::MAX => None,
+            Some(since) => {
+                Some(since + spring.nature.patience).filter(|end| *end > self.clock.now())
+            }
+        };
+        self.springs.iter().filter_map(deadline).min()
     }
 
     fn must_wait(&mut self, at: usize) -> bool {
         let spring = &mut self.springs[at];
-        let outputs = &mut *self.outputs.borrow_mut();
-        if !spring.running && spring.nature.patience == Duration::MAX {
-            return true;
-        }
-        if !(spring.awaits.iter()).any(|at| outputs.outlets()[*at].is_full()) {
-            spring.held_since = None;
+        let is_lossless = spring.nature.patience == Duration::MAX && !spring.ended;
+        let is_full = |at: &usize| self.outputs.borrow_mut().outlets()[*at].is_full();
+        let is_held = (is_lossless && !spring.running) || spring.awaits.iter().any(is_full);
+        if !is_held && spring.held_since.is_none() && spring.lags_until.is_none() {
             return false;
         }
-        let now = self.clock.now();
-        now - *spring.held_since.get_or_insert(now) < spring.nature.patience
+        let (now, lagged) = (self.clock.now(), spring.lags_until.is_some());
+        spring.lags_until = match is_lossless && (is_held || spring.held_since.is_some()) {
+            true => Some(now + CATCH_UP),
+            false => spring.lags_until.filter(|until| *until > now),
+        };
+        spring.held_since = is_held.then(|| spring.held_since.unwrap_or(now));
+        let waits = (spring.held_since).is_some_and(|since| now - since < spring.nature.patience);
+        if lagged != spring.lags_until.is_some() {
+            self.hold_timers();
+        }
+        waits
+    }
+
+    /// Input that is held back has not stopped, so it must not make windows close.
+    fn hold_timers(&mut self) {
+        let held = self.fed_only_by(|spring| spring.ended || spring.lags_until.is_some());
+        self.graph
+            .hold_timers(|name| held.iter().any(|held| held == name));
+    }
+
+    fn end(&mut self, at: usize) {
+        self.springs[at].ended = true;
+        for name in self.fed_only_by(|spring| spring.ended) {
+            self.run(|graph, now, out| graph.finish_pipeline(&name, now, out));
+        }
+    }
+
+    /// The pipelines that get nothing from any other source, each after those that it reads.
+    fn fed_only_by(&self, is_one: impl Fn(&Spring) -> bool) -> Vec<String> {
+        let springs = self.springs.iter().filter(|spring| is_one(spring));
+        let mut streams: HashSet<String> = springs
+            .map(|each| self.graph.name(each.stream).into())
+            .collect();
+        let fed = self.graph.pipelines().filter_map(|(_, name, _)| {
+            let stats = self.graph.stats(name)?;
+            stats
+                .inputs
+                .iter()
+                .all(|input| streams.contains(input))
+                .then(|| {
+                    streams.extend(stats.branches.into_iter().chain([name.into()]));
+                    name.into()
+                })
+        });
+        fed.collect()
+    }
+
+    /// Adds, replaces or removes a pipeline, after letting out what the old one held.
+    /// On an error nothing changes.
+    pub fn replace(
+        &mut self,
+        name: &str,
+        new: Option<&PipelineConfig<Sink>>,
+    ) -> Result<(), String> {
+        if self.graph.config(name).is_some() && self.would_fit(name, new) {
+            self.run(|graph, now, out| graph.finish_pipeline(name, now, out));
+        }
+        let problems = match new {
+            Some(new) => self
+                .graph
+                .deploy(name, new.clone())
+                .err()
+                .unwrap_or_default(),
+            None => self.graph.remove(name).err().into_iter().collect(),
+        };
+        let problems: Vec<_> = problems.iter().take(3).map(ToString::to_string).collect();
+        problems
+            .is_empty()
+            .then_some(())
+            .ok_or_else(|| problems.join("; "))
+    }
+
+    fn would_fit(&self, name: &str, new: Option<&PipelineConfig<Sink>>) -> bool {
+        let sources = self.springs.iter().map(|each| self.graph.name(each.stream));
+        let pipelines = self.graph.pipelines().filter_map(|(_, other, config)| {
+            let config = if other == name { new? } else { config };
+            Some((other.to_owned(), config.clone()))
+        });
+        Graph::new(sources, pipelines).is_ok()
     }
 }

@@ -10,6 +10,9 @@ use super::flow::{Flow, Spring};
 use crate::monitor::{EdgeReport, Monitor};
 use crate::sink::Sink;
 
+/// More than a title, boot noise and a few status lines account for.
+const SUSPECT_REJECTIONS: u64 = 50;
+
 /// One entry in the reply to `streams`.
 #[derive(Default, Serialize)]
 pub(super) struct Entry<'a> {
@@ -39,6 +42,8 @@ pub(super) struct Entry<'a> {
     keys: usize,
     held: usize,
     panics: u64,
+    #[serde(skip)]
+    refusal: Option<String>,
 }
 
 fn millis(period: Option<Duration>) -> Option<f64> {
@@ -50,13 +55,19 @@ impl Flow {
     pub fn list(&self, monitor: &Monitor) -> Vec<Entry<'_>> {
         let edges = monitor.edges();
         let sources = self.springs.iter().map(|each| self.source(each, &edges));
-        let pipelines = self.graph.pipelines().filter_map(|(_, name, config)| {
-            Some(Entry {
+        let outputs = self.outputs.borrow();
+        let pipelines = self.graph.pipelines().filter_map(|(id, name, config)| {
+            let mut entry = Entry {
                 name,
                 steps: &config.steps,
                 sinks: config.to.iter().map(Sink::kind).collect(),
                 ..self.graph.stats(name)?.into()
-            })
+            };
+            let refusals = outputs.refusals(id)?;
+            entry.rejected.count += refusals.all.count;
+            (entry.rejected.latest).extend(refusals.all.latest.iter().cloned());
+            entry.refusal.clone_from(&refusals.standing);
+            Some(entry)
         });
         sources.chain(pipelines).collect()
     }
@@ -106,6 +117,18 @@ impl From<PipelineStats> for Entry<'_> {
 }
 
 impl Entry<'_> {
+    /// What its owner should hear of.
+    pub fn trouble(&self) -> Option<String> {
+        let many_rejected = self.rejected.count >= if self.ended { 1 } else { SUSPECT_REJECTIONS };
+        if self.panics > 0 {
+            Some("it panicked and lost its state; the command `streams` gives the cause".into())
+        } else if self.records_in == 0 && self.bytes_in > 0 && many_rejected {
+            Some("none of its input is a reading; the command `streams` gives the reasons".into())
+        } else {
+            self.refusal.as_ref().or(self.missing.first()).cloned()
+        }
+    }
+
     /// Shows its counters as metrics.
     pub fn report(&self, monitor: &Monitor) {
         let is_pipeline = self.kind == "pipeline";

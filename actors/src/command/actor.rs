@@ -17,7 +17,7 @@ use trundle_streams::{ActorPublisher, ActorSubscriber, Receive};
 use super::language::{self, Parsed};
 use super::recent::PendingReply;
 use super::{
-    Command, Estop, Input, Order, Origin, Outcome, Recent, Reply, Request, StreamCommand,
+    Command, Estop, Input, Order, Origin, Outcome, Recent, Reply, Request, StreamOrder,
     has_room_to_spare,
 };
 use crate::control::MotorOrder;
@@ -40,7 +40,7 @@ pub struct CommandsPorts {
     pub inputs: ActorSubscriber<Input>,
     pub motors: Option<ActorPublisher<Order<MotorOrder>>>,
     pub odometry: Option<ActorPublisher<Order<Pose>>>,
-    pub analytics: ActorPublisher<Order<StreamCommand>>,
+    pub analytics: ActorPublisher<StreamOrder>,
 }
 
 pub struct Commands {
@@ -154,7 +154,7 @@ impl Commands {
                     .boxed_local())
             }
             Command::SetPose(pose) => order(odometry.as_ref().ok_or(NO_ROBOT)?, pose),
-            Command::Stream(command) => order(analytics, command),
+            Command::Stream(command) => order(analytics, (command, origin)),
             Command::Panic { actor } => (self.ports.inject_panic)(&actor).and(done(Map::new())),
         }
     }

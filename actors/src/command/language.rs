@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use trundle_analytics::nearest;
+use trundle_analytics::{PipelineConfig, check_name, nearest};
 use trundle_robot::{Motion, Pose};
 
+use crate::sink::Sink;
 use crate::{Identity, with_suggestion};
 
 /// The largest payload that a command may have.
@@ -34,8 +35,25 @@ pub enum Command {
 #[derive(Clone, Debug, PartialEq)]
 pub enum StreamCommand {
     List,
-    PollRate { stream: String, period: Duration },
-    Pause { stream: String, paused: bool },
+    PollRate {
+        stream: String,
+        period: Duration,
+    },
+    Pause {
+        stream: String,
+        paused: bool,
+    },
+    Deploy {
+        stream: String,
+        pipeline: Box<PipelineConfig<Sink>>,
+    },
+    Remove {
+        stream: String,
+    },
+    /// Takes one stream, or all, back to what the config says.
+    Reset {
+        stream: Option<String>,
+    },
 }
 
 /// A moment on one run's clock, after which a command must not start.
@@ -87,6 +105,9 @@ const COMMANDS: &[(&str, Reader)] = &[
     ("poll_rate", poll_rate),
     ("start", pause_or_start),
     ("pause", pause_or_start),
+    ("deploy", deploy),
+    ("remove", remove),
+    ("reset", reset),
     ("panic", panic),
 ];
 
@@ -98,6 +119,20 @@ pub fn is_stop(name: &str) -> bool {
 /// Whether this is a valid command that sets the robot moving.
 pub fn is_motion(name: &str, payload: &[u8]) -> bool {
     matches!(parse(name, payload).command, Ok((Command::Move(_), _)))
+}
+
+/// Checks a command that a pipeline is to send.
+pub(crate) fn check_rule(name: &str, payload: &[u8]) -> Result<(), String> {
+    if !is_stop(name) && !matches!(name, "poll_rate" | "start" | "pause") {
+        return Err(format!(
+            "a pipeline may send stop, estop, poll_rate, start or pause, but not `{name}`"
+        ));
+    }
+    let arguments = object(payload)?;
+    match is_stop(name) {
+        true => none(arguments, Command::Stop).map(drop),
+        false => reader(name)?(name, arguments).map(drop),
+    }
 }
 
 pub(super) fn parse(name: &str, payload: &[u8]) -> Parsed {
@@ -215,6 +250,26 @@ struct Named<T> {
 fn pause_or_start(name: &str, arguments: Arguments) -> Result<Command, String> {
     let (Named { stream }, paused) = (read(arguments)?, name == "pause");
     Ok(Command::Stream(StreamCommand::Pause { stream, paused }))
+}
+
+fn deploy(_: &str, arguments: Arguments) -> Result<Command, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Deploy {
+        stream: String,
+        pipeline: Box<PipelineConfig<Sink>>,
+    }
+    let Deploy { stream, pipeline } = read(arguments)?;
+    check_name(&stream).map_err(|why| format!("stream: {why}"))?;
+    Ok(Command::Stream(StreamCommand::Deploy { stream, pipeline }))
+}
+
+fn remove(_: &str, arguments: Arguments) -> Result<Command, String> {
+    read(arguments).map(|Named { stream }| Command::Stream(StreamCommand::Remove { stream }))
+}
+
+fn reset(_: &str, arguments: Arguments) -> Result<Command, String> {
+    read(arguments).map(|Named { stream }| Command::Stream(StreamCommand::Reset { stream }))
 }
 
 fn panic(_: &str, arguments: Arguments) -> Result<Command, String> {

@@ -1,9 +1,11 @@
 //! What joins a source to Analytics: records one way, and the pace the other.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::Waker;
 use std::time::Duration;
 
+use futures::task::AtomicWaker;
 use tokio::sync::watch;
 use trundle_analytics::{Record, Rejections};
 use trundle_streams::{ActorPublisher, ActorSubscriber, Overflow};
@@ -66,6 +68,9 @@ struct Shared {
     pace: watch::Sender<Pace>,
     bytes: AtomicU64,
     rejected: Mutex<Rejections>,
+    /// Input that makes no record must still reach the metrics.
+    newly_rejected: AtomicBool,
+    analytics: AtomicWaker,
 }
 
 /// Analytics' end.
@@ -91,6 +96,8 @@ impl Inlet {
             }),
             bytes: AtomicU64::new(0),
             rejected: Mutex::default(),
+            newly_rejected: AtomicBool::new(false),
+            analytics: AtomicWaker::new(),
         }));
         Self {
             feed,
@@ -128,6 +135,18 @@ impl Feed {
     /// Counts input that was not a reading, and keeps the reason for `streams`.
     pub fn reject(&self, reason: &str) {
         lock(&self.0.rejected).add(reason);
+        self.tell_of_rejection();
+    }
+
+    fn tell_of_rejection(&self) {
+        self.0.newly_rejected.store(true, Ordering::Release);
+        self.0.analytics.wake();
+    }
+
+    /// Whether input has been rejected since the last call. The next rejection wakes `waker`.
+    pub(crate) fn has_rejected(&self, waker: &Waker) -> bool {
+        self.0.analytics.register(waker);
+        self.0.newly_rejected.swap(false, Ordering::AcqRel)
     }
 
     /// Takes over the newest `count` rejections of a decoder.
@@ -137,6 +156,7 @@ impl Feed {
         let older = from.latest.len().saturating_sub(count as usize);
         (from.latest.iter().skip(older)).for_each(|reason| rejected.add(reason));
         rejected.count = total;
+        self.tell_of_rejection();
     }
 
     pub(crate) fn nature(&self) -> Nature {

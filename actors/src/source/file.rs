@@ -43,6 +43,10 @@ impl Kind for FileSource {
         Some(&*self.path).filter(|path| *path == Path::new(STDIN))
     }
 
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
     fn open(&self, intake: &Intake) -> Box<dyn Input> {
         let (sender, events) = mpsc::channel(4);
         let path = self.path.clone();

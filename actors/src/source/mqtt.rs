@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MqttSource {
-    topic: String,
+    pub topic: String,
     /// For how long the broker should queue messages while this node is away.
     #[serde(default, with = "humantime_serde")]
     keep_session: Option<Duration>,

@@ -143,6 +143,25 @@ impl<S> Graph<S> {
         self.wake(now, true, out);
     }
 
+    /// Emits whatever one pipeline still holds, because no more input will come to it.
+    pub fn finish_pipeline(
+        &mut self,
+        name: &str,
+        now: Time,
+        mut out: impl FnMut(StreamId, &Record),
+    ) {
+        if let Ok(at) = self.find(name) {
+            self.wake_pipeline(at, now, true, &mut out);
+        }
+    }
+
+    /// Stops the timers of the pipelines whose names `is_held` picks, and lets all others run.
+    pub fn hold_timers(&mut self, is_held: impl Fn(&str) -> bool) {
+        for at in 0..self.pipelines.len() {
+            self.pipelines[at].timers_held = is_held(self.name(self.pipelines[at].outputs[0]));
+        }
+    }
+
     /// Sets a pipeline's period. Zero means every record.
     pub fn set_period(&mut self, name: &str, period: Duration) -> Result<(), Problem> {
         self.find(name)
@@ -270,10 +289,22 @@ impl<S> Graph<S> {
 
     fn wake(&mut self, now: Time, ended: bool, mut out: impl FnMut(StreamId, &Record)) {
         for at in 0..self.pipelines.len() {
-            self.pipelines[at].wake(now, ended, &mut self.queue);
-            self.queue.refuel_for_backlog();
-            self.settle(now, &mut out);
+            if ended || !self.pipelines[at].timers_held {
+                self.wake_pipeline(at, now, ended, &mut out);
+            }
         }
+    }
+
+    fn wake_pipeline(
+        &mut self,
+        at: usize,
+        now: Time,
+        ended: bool,
+        out: &mut impl FnMut(StreamId, &Record),
+    ) {
+        self.pipelines[at].wake(now, ended, &mut self.queue);
+        self.queue.refuel_for_backlog();
+        self.settle(now, out);
     }
 
     /// Runs the records in the queue to their ends. A pipeline that joins goes after all else that

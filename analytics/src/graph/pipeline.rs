@@ -21,6 +21,7 @@ pub(super) struct Pipeline<S> {
     /// Its own stream, and then its branches.
     pub outputs: Vec<StreamId>,
     pub paused: bool,
+    pub timers_held: bool,
     period: Period<Record>,
     steps: Vec<Compiled>,
     /// If it has a join, the records that wait for the other streams to catch up.
@@ -45,6 +46,7 @@ impl<S> Pipeline<S> {
             config,
             outputs: Vec::new(),
             paused: false,
+            timers_held: false,
             context,
             taken: Meter::default(),
             passed: Meter::default(),
@@ -110,7 +112,7 @@ impl<S> Pipeline<S> {
         steps
             .chain(self.period.deadline())
             .min()
-            .filter(|_| !self.paused)
+            .filter(|_| !self.paused && !self.timers_held)
     }
 
     #[inline(always)]

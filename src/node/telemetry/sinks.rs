@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use trundle_actors::Message;
 use trundle_actors::analytics::Outputs;
-use trundle_actors::monitor::{Edge, Monitor};
+use trundle_actors::monitor::{Edge, Monitor, Status};
 use trundle_actors::mqtt::{Broker, Mqtt, MqttPorts};
 use trundle_actors::outbox::{Lane, Lanes, Outbox, OutboxPorts, Store};
-use trundle_actors::sink::Sink;
+use trundle_actors::sink::{FileSink, FileWriter, FileWriterPorts, Rules, Sink};
 use trundle_streams::Overflow::{DropNewest, DropOldest};
 
 use super::on_new_thread;
@@ -22,6 +22,7 @@ const MESSAGES: usize = 8192;
 /// Runs on the telemetry thread. Gives the way to the sinks, and the lanes to close at shutdown.
 pub async fn wire(
     config: &Config,
+    rules: Rules,
     crew: &Crew,
     monitor: &Monitor,
 ) -> anyhow::Result<(Outputs, Vec<Lane>)> {
@@ -29,7 +30,7 @@ pub async fn wire(
         config,
         crew,
         monitor,
-        outputs: Outputs::new(monitor.identity()),
+        outputs: Outputs::new(monitor.identity(), rules),
         outbox: None,
         lanes: Vec::new(),
     };
@@ -61,10 +62,27 @@ impl Wiring<'_> {
     /// [`edge`](Self::edge), gives its outlet to [`Outputs::connect`], and may take a lane.
     async fn sink(&mut self, sink: &Sink) -> anyhow::Result<()> {
         match sink {
-            Sink::Mqtt(_) => {}
+            Sink::Mqtt(_) | Sink::Log(_) | Sink::Command(_) => {}
+            Sink::File(file) => self.file(file).await?,
             _ => self.connector(sink).await?,
         }
         Ok(())
+    }
+
+    async fn file(&mut self, sink: &FileSink) -> anyhow::Result<()> {
+        // Names become metric labels, which are not escaped.
+        let path = (sink.path.to_string_lossy()).replace(['"', '\\', '\n'], "_");
+        let actor = format!("File:{path}");
+        let edge = self.edge(&actor);
+        self.outputs.connect(Sink::File(sink.clone()), edge.outlet);
+        let ports = FileWriterPorts {
+            sink: sink.clone(),
+            check: self.monitor.check(&format!("file:{path}"), Status::Ok),
+            monitor: self.monitor.clone(),
+            messages: edge.inlet,
+        };
+        let crew = self.crew.clone();
+        on_new_thread(async move || crew.spawn(&actor, Role::Sink, ports, FileWriter::new)).await
     }
 
     fn edge(&self, actor: &str) -> Edge<Message> {

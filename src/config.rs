@@ -50,6 +50,9 @@ pub struct HttpConfig {
     pub token_file: Option<PathBuf>,
     /// Public names that the node is reached by.
     pub hosts: Vec<String>,
+    /// The line on the floor, for the map to draw. Only the demo knows where that is.
+    #[serde(skip)]
+    pub course: Vec<[f64; 2]>,
 }
 
 #[derive(Clone, Default, Deserialize)]

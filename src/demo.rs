@@ -1,5 +1,6 @@
 //! `trundle demo`: a simulated robot, a broker and the node, all on loopback.
 
+use std::io::{IsTerminal, stdout};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
@@ -14,13 +15,36 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use trundle_actors::command::{CommandPort, Origin, Request};
 use trundle_actors::mqtt::{Broker, Connection, LinkEvent, Session};
-use trundle_sim::Simulator;
+use trundle_sim::{Floor, Simulator};
 
 use crate::config::Config;
 use crate::http;
 use crate::node::{Node, end_signal};
 
 const ID: &str = "demo";
+
+/// Four ways to send less: sample, compress, summarise, and speak only of exceptions.
+const PIPELINES: &str = r#"
+    [pipeline.pose]
+    from = "odometry"
+    period = "100ms"
+    to = ["mqtt"]
+
+    [pipeline.path]
+    from = "odometry"
+    steps = [{ select = ["x", "y"] }, { compress = { fields = { x = 0.01, y = 0.01 }, heartbeat = "10s" } }]
+    to = ["mqtt"]
+
+    [pipeline.speed]
+    from = "odometry"
+    steps = [{ batch = { every = "1s", compute = { linear = "mean(linear)", peak = "max(linear)" } } }]
+    to = ["mqtt"]
+
+    [pipeline.off_line]
+    from = "line"
+    steps = [{ on_change = { fields = { lost = 0 }, heartbeat = "5s" } }]
+    to = ["mqtt"]
+"#;
 
 #[derive(Args)]
 pub struct Options {
@@ -38,7 +62,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let simulator = Simulator::start(Default::default()).context("cannot start the simulator")?;
     let broker = start_broker(address(options.mqtt_port, 1883)).await?;
     let text = format!(
-        "[node]\nid = \"{ID}\"\nstate_dir = {}\n[http]\nlisten = \"{}\"\n[mqtt]\nurl = \"mqtt://{broker}\"\n{}",
+        "[node]\nid = \"{ID}\"\nstate_dir = {}\n[http]\nlisten = \"{}\"\n[mqtt]\nurl = \"mqtt://{broker}\"\n{}{PIPELINES}",
         toml::Value::from(state.path().to_string_lossy().as_ref()),
         address(options.http_port, http::DEFAULT_PORT),
         simulator.robot_toml(),
@@ -46,6 +70,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut config = Config::parse("the demo's config", &text, |_| None)?;
     let hub = config.broker.clone().context("the demo has no broker")?;
     config.allow_fault_injection = true;
+    config.http.course = Floor::default().outline();
     let node = Node::start(config).await?;
 
     introduce(
@@ -92,7 +117,9 @@ async fn start_broker(address: SocketAddr) -> anyhow::Result<SocketAddr> {
 fn introduce(http: SocketAddr, mqtt: u16) {
     println!(
         r#"
-A simulated robot is driving. What reaches the hub appears below. In another terminal, try:
+Open the dashboard:  http://{http}
+
+A simulated robot is lapping its track. What reaches the hub appears below. In another terminal, try:
 
   curl http://{http}/health
   mosquitto_sub -p {mqtt} -v -t 'trundle/#'
@@ -115,6 +142,11 @@ async fn show_traffic(broker: Broker) {
     };
     let mut hub = Connection::<()>::new(broker, session, None);
     let (mut poses, mut shown) = (0, Instant::now());
+    // On a terminal each pose replaces the last, so that the dashboard's address stays in view.
+    let (clear, back_up) = match stdout().is_terminal() {
+        true => ("\x1b[K", "\x1b[A"),
+        false => ("", ""),
+    };
     loop {
         let LinkEvent::Message(message) = poll_fn(|cx| hub.poll(cx)).await else {
             continue;
@@ -123,7 +155,7 @@ async fn show_traffic(broker: Broker) {
             continue;
         };
         let Some(pose) = json.get("data") else {
-            println!("{} {json}", String::from_utf8_lossy(&message.topic));
+            println!("{clear}{} {json}", String::from_utf8_lossy(&message.topic));
             continue;
         };
         poses += 1;
@@ -133,7 +165,7 @@ async fn show_traffic(broker: Broker) {
                 .map(|field| pose[field].as_f64().unwrap_or(f64::NAN));
             let rate = f64::from(poses) / seconds;
             println!(
-                "pose  x {x:6.3} m  y {y:6.3} m  heading {heading:6.2} rad  speed {speed:5.2} m/s  ({rate:.1} messages a second)"
+                "{clear}pose  x {x:6.3} m  y {y:6.3} m  heading {heading:5.2} rad  {speed:5.2} m/s  ({rate:.1} a second){back_up}"
             );
             (poses, shown) = (0, Instant::now());
         }

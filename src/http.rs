@@ -1,30 +1,53 @@
 //! The node's HTTP server, on a thread of its own.
 
 mod commands;
+mod graph;
 mod guard;
+mod live;
+mod page;
+mod socket;
 mod status;
+mod streams;
 mod token;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::rc::Rc;
+use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::middleware::from_fn;
 use actix_web::{App, HttpResponse, HttpServer, web};
 use anyhow::Context;
 use serde_json::json;
-use trundle_actors::command::CommandPort;
+use socket2::{SockRef, TcpKeepalive};
+use trundle_actors::analytics::Taps;
+use trundle_actors::command::{CommandPort, Estop};
 use trundle_actors::monitor::{Monitor, Status};
 
 use crate::config::Config;
+use graph::SharedGraph;
 use guard::Guard;
+use live::Seats;
+use socket::Hello;
 
 pub const DEFAULT_PORT: u16 = 8080;
 const MAX_CONNECTIONS: usize = 256;
+/// How long a connection may stay open to a client that has gone, or that takes nothing.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
+
+/// What the server reads from and sends to.
+pub struct Ports {
+    pub monitor: Monitor,
+    pub commands: CommandPort,
+    pub taps: Taps,
+    pub estop: Estop,
+}
 
 /// An open port that nothing answers on yet.
 pub struct Listener {
     socket: TcpListener,
     guard: Guard,
+    hello: Hello,
 }
 
 /// A running server.
@@ -46,45 +69,73 @@ pub fn bind(config: &Config, monitor: &Monitor) -> anyhow::Result<Option<Listene
                 .degraded(format!("{error:#}"));
             Ok(None)
         }
-        socket => socket.map(|socket| Some(Listener { socket, guard })),
+        socket => socket.map(|socket| {
+            Some(Listener {
+                socket,
+                guard,
+                hello: Hello::new(config),
+            })
+        }),
     }
 }
 
-pub fn serve(
-    listener: Listener,
-    monitor: &Monitor,
-    commands: &CommandPort,
-) -> anyhow::Result<Server> {
-    let Listener { socket, guard } = listener;
+pub fn serve(listener: Listener, ports: Ports) -> anyhow::Result<Server> {
+    let Listener {
+        socket,
+        guard,
+        hello,
+    } = listener;
     let address = socket.local_addr()?;
+    if let Err(error) = tune(&SockRef::from(&socket)) {
+        tracing::warn!("cannot set the options of HTTP's socket: {error}");
+    }
     let guard = web::Data::new(guard);
-    let monitor = web::Data::new(monitor.clone());
-    let commands = web::Data::new(commands.clone());
+    let seats = web::Data::new(Seats::new(&ports.monitor));
+    let ports = web::Data::new(ports);
     // The guard stands before every route, and wants the token for all that it does not know as public.
     let app = move || {
         App::new()
             .app_data(guard.clone())
-            .app_data(monitor.clone())
-            .app_data(commands.clone())
+            .app_data(ports.clone())
+            .app_data(seats.clone())
+            .app_data(web::ThinData(hello.clone()))
+            .app_data(web::ThinData(Rc::<SharedGraph>::default()))
             .wrap(from_fn(guard::admit))
             .wrap(guard::headers())
             .route("/health", web::get().to(status::health))
             .route("/metrics", web::get().to(status::metrics))
             .route("/api/cmd/{command}", web::post().to(commands::post))
-            .default_service(web::to(async || {
-                refusal(
-                    StatusCode::NOT_FOUND,
-                    "no endpoint has this path and method",
-                )
-            }))
+            .route("/api/graph", web::get().to(graph::get))
+            .route("/api/streams/{name}", web::get().to(streams::get))
+            .route("/api/ws", web::get().to(socket::open))
+            .default_service(web::to(page::get))
     };
     let server = HttpServer::new(app)
         .workers(1)
         .max_connections(MAX_CONNECTIONS)
+        .tcp_nodelay(true)
+        // Or a client that has left a quiet stream would keep its seat.
+        .h1_allow_half_closed(false)
         .disable_signals();
     actix::spawn(server.listen(socket)?.run());
     tracing::info!("listening on http://{address}");
     Ok(Server { address })
+}
+
+/// Sets what every connection inherits.
+fn tune(socket: &SockRef) -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        // The kernel would otherwise hold megabytes of old records for each slow client.
+        socket.set_tcp_notsent_lowat(16 << 10)?;
+        socket.set_tcp_user_timeout(Some(ABANDONED_AFTER))?;
+    }
+    let probe_every = ABANDONED_AFTER / 4;
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new()
+            .with_time(probe_every)
+            .with_interval(probe_every),
+    )
 }
 
 /// Every error has the shape of a refused command.

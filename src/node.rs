@@ -102,14 +102,20 @@ impl Node {
                 broker,
                 monitor: monitor.clone(),
                 commands: commands.clone(),
-                estop,
+                estop: estop.clone(),
                 can_move,
             };
             crew.spawn("MqttCommands", Role::Status, ports, MqttCommands::new);
         }
 
+        let ports = http::Ports {
+            monitor,
+            commands: commands.clone(),
+            taps,
+            estop,
+        };
         let http = listener
-            .map(|listener| http::serve(listener, &monitor, &commands))
+            .map(|listener| http::serve(listener, ports))
             .transpose()?;
         Ok(Self {
             commands,

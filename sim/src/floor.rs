@@ -50,6 +50,21 @@ impl Floor {
             .sum()
     }
 
+    /// Points along the middle of the line, once round, close enough to draw it by.
+    pub fn outline(&self) -> Vec<[f64; 2]> {
+        const STEPS: u8 = 10;
+        let bends = self.starts.iter().zip(COURSE);
+        let points = bends.flat_map(|(start, (straight, side))| {
+            (0..=STEPS).map(move |step| {
+                let angle = FRAC_PI_2 * f64::from(step) / f64::from(STEPS);
+                let bend = start.after_arc(straight, 0.0);
+                bend.after_arc(BEND_RADIUS * angle, side * angle)
+            })
+        });
+        let points = std::iter::once(COURSE_START).chain(points);
+        points.map(|Pose { x, y, .. }| [x, y]).collect()
+    }
+
     /// How far a point is from the middle of the line.
     pub fn distance_to_line(&self, point: Pose) -> f64 {
         let to_piece = |(start, (straight, side)): (&Pose, (f64, f64))| {

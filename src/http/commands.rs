@@ -5,16 +5,16 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, web};
 use tokio::time::timeout;
-use trundle_actors::command::{CommandPort, MAX_PAYLOAD, Origin, Request, is_stop};
+use trundle_actors::command::{MAX_PAYLOAD, Origin, Request, is_stop};
 
-use super::refusal;
+use super::{Ports, refusal};
 
 const BODY_WITHIN: Duration = Duration::from_secs(5);
 
 pub async fn post(
     name: web::Path<String>,
     body: web::Payload,
-    commands: web::Data<CommandPort>,
+    ports: web::Data<Ports>,
 ) -> HttpResponse {
     let payload = match timeout(BODY_WITHIN, body.to_bytes_limited(MAX_PAYLOAD)).await {
         Ok(Ok(Ok(payload))) => payload,
@@ -25,7 +25,7 @@ pub async fn post(
         }
         _ => return refusal(StatusCode::REQUEST_TIMEOUT, "the payload did not arrive"),
     };
-    let reply = commands.submit(Request {
+    let reply = ports.commands.submit(Request {
         name: name.into_inner(),
         payload,
         origin: Origin::Http,

@@ -11,9 +11,8 @@ use actix_web::middleware::{DefaultHeaders, Next};
 use actix_web::web;
 use subtle::ConstantTimeEq;
 use trundle_actors::Secret;
-use trundle_actors::monitor::Monitor;
 
-use super::{refusal, token};
+use super::{Ports, page, refusal, token};
 
 /// Endings that public DNS does not serve, so no web site can have a name under them.
 const PRIVATE_DOMAINS: [&str; 5] = [".local", ".lan", ".home", ".home.arpa", ".internal"];
@@ -62,7 +61,7 @@ impl Guard {
         if !text("origin").is_none_or(is_same) {
             return Err(Refused::Origin);
         }
-        if matches!(path, "/health" | "/metrics") {
+        if matches!(path, "/health" | "/metrics") || page::find(path).is_some() {
             return Ok(());
         }
         // Another site's <img> or link sends no Origin.
@@ -111,7 +110,7 @@ fn name_in(host: &str) -> Option<String> {
 
 pub async fn admit(
     guard: web::Data<Guard>,
-    monitor: web::Data<Monitor>,
+    ports: web::Data<Ports>,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
@@ -135,7 +134,8 @@ pub async fn admit(
             "the token is missing or wrong; send `Authorization: Bearer <token>`",
         ),
     };
-    monitor
+    ports
+        .monitor
         .counter(
             "http_refused",
             "Requests turned away",

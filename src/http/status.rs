@@ -2,12 +2,13 @@
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, web};
-use trundle_actors::monitor::{Monitor, Status};
+use trundle_actors::monitor::Status;
 
+use super::Ports;
 use crate::logging;
 
-pub async fn health(monitor: web::Data<Monitor>) -> HttpResponse {
-    let health = monitor.health();
+pub async fn health(ports: web::Data<Ports>) -> HttpResponse {
+    let health = ports.monitor.health();
     let status = match health.status {
         Status::Failing => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::OK,
@@ -15,8 +16,8 @@ pub async fn health(monitor: web::Data<Monitor>) -> HttpResponse {
     HttpResponse::build(status).json(health)
 }
 
-pub async fn metrics(monitor: web::Data<Monitor>) -> HttpResponse {
-    monitor.set_total(
+pub async fn metrics(ports: web::Data<Ports>) -> HttpResponse {
+    ports.monitor.set_total(
         "log_lines_dropped",
         "Log lines that stderr did not take",
         &[],
@@ -24,5 +25,5 @@ pub async fn metrics(monitor: web::Data<Monitor>) -> HttpResponse {
     );
     HttpResponse::Ok()
         .content_type("text/plain; version=0.0.4; charset=utf-8")
-        .body(monitor.metrics())
+        .body(ports.monitor.metrics())
 }

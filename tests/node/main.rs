@@ -9,6 +9,7 @@ mod delivery;
 mod deployment;
 mod firmware;
 mod fleet;
+mod http;
 mod motion;
 mod safety;
 mod security;

@@ -56,6 +56,7 @@ impl Monitor {
     pub fn listen_to_events(&self, listener: ActorPublisher<Message>) {
         let log = &mut *lock(&self.0.events);
         listener.push_all(log.recent.iter().cloned());
+        log.listeners.retain(|listener| !listener.is_closed());
         log.listeners.push(listener);
     }
 }

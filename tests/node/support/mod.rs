@@ -6,6 +6,7 @@ mod hub;
 mod node;
 mod proxy;
 mod pty;
+mod socket;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ pub use hub::Hub;
 pub use node::{Node, trundle};
 pub use proxy::{Network, Proxy};
 pub use pty::Pty;
+pub use socket::Socket;
 
 /// Polls until `probe` gives something. The limit only keeps a failure from hanging.
 #[track_caller]

@@ -14,9 +14,12 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use trundle_actors::analytics::Pipelines;
 use trundle_actors::control;
+use trundle_actors::imu::{IMU, ImuConfig};
 use trundle_actors::mqtt::{Broker, MqttConfig};
 use trundle_actors::outbox::OutboxConfig;
+use trundle_actors::pi::Drv8835Config;
 use trundle_actors::sink::Sink;
+use trundle_actors::sound::SoundsConfig;
 use trundle_actors::source::{SYSTEM, SourceConfig};
 use trundle_analytics::{PipelineConfig, Problem, check_name};
 use trundle_robot::Settings;
@@ -32,6 +35,9 @@ struct File {
     safety: SafetyConfig,
     robot: Option<Settings>,
     source: IndexMap<String, SourceConfig>,
+    drv8835: Drv8835Config,
+    imu: Option<ImuConfig>,
+    sounds: Option<SoundsConfig>,
     pipeline: IndexMap<String, PipelineConfig<Sink>>,
 }
 
@@ -83,6 +89,9 @@ pub struct Config {
     pub robot: Option<Settings>,
     /// Each `[source.NAME]` table.
     pub source: IndexMap<String, SourceConfig>,
+    pub drv8835: Drv8835Config,
+    pub imu: Option<ImuConfig>,
+    pub sounds: Option<SoundsConfig>,
     pub pipelines: Pipelines,
 }
 
@@ -124,6 +133,9 @@ impl Config {
         for (key, why) in file.robot.iter().flat_map(Settings::problems) {
             problems.push(Problem::new(key.split('.'), why).under(["robot"]));
         }
+        problems.extend(file.drv8835.problems());
+        problems.extend(file.imu.iter().flat_map(ImuConfig::problems));
+        problems.extend(file.sounds.iter().flat_map(SoundsConfig::problems));
         let broker = file
             .mqtt
             .as_ref()
@@ -159,6 +171,9 @@ impl Config {
             safety: file.safety,
             robot: file.robot,
             source: file.source,
+            drv8835: file.drv8835,
+            imu: file.imu,
+            sounds: file.sounds,
             pipelines,
         };
         problems.extend(streams::problems(&config, file.mqtt.is_some()));
@@ -174,6 +189,7 @@ impl Config {
         self.robot
             .iter()
             .flat_map(|_| control::STREAMS)
+            .chain(self.imu.map(|_| IMU))
             .chain(self.source.keys().map(String::as_str))
             .chain([SYSTEM])
             .map(Into::into)

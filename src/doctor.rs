@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use clap::Args;
 use trundle_actors::mqtt::Broker;
+use trundle_actors::pi::check_pwm;
+use trundle_robot::Motors;
 
 use crate::config::Config;
 use crate::fleet::Listener;
@@ -45,6 +47,9 @@ pub async fn run(Options { config, port }: Options) -> anyhow::Result<()> {
         show("config", Ok(config.summary()));
         if let Some(robot) = &config.robot {
             show("board", board::check(robot).await);
+            if robot.motors == Motors::Drv8835 {
+                show("pwm", check_pwm(&config.drv8835));
+            }
         }
         if let Some(broker) = config.broker.clone() {
             show("broker", reach(broker, &config.id).await);

@@ -6,6 +6,7 @@ mod doctor;
 mod fleet;
 mod http;
 mod logging;
+mod motors_off;
 mod node;
 mod simulate;
 
@@ -16,6 +17,7 @@ use actix::System;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tracing::level_filters::LevelFilter;
+use trundle_actors::control::{Charge, stand_guard};
 
 use config::Config;
 
@@ -57,6 +59,11 @@ enum Command {
     /// Write the manual pages into a folder
     #[command(hide = true)]
     Man { folder: PathBuf },
+    /// Stop the motors that a node has left running
+    MotorsOff(ConfigFile),
+    /// Stop the motors when the node that started this dies or freezes
+    #[command(hide = true)]
+    Guard { charge: Charge },
 }
 
 #[derive(Args)]
@@ -68,7 +75,9 @@ struct ConfigFile {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let flush_logs = logging::start(cli.log);
+    // The guard has no thread for logs, as that one would not block signals.
+    let is_guard = matches!(cli.command, Command::Guard { .. });
+    let flush_logs = (!is_guard).then(|| logging::start(cli.log));
     let result = match cli.command {
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Run(file) => {
@@ -93,6 +102,8 @@ fn main() -> ExitCode {
             );
             Ok(())
         }
+        Command::MotorsOff(file) => block_on(motors_off::run(&file.config)),
+        Command::Guard { charge } => stand_guard(charge).map_err(Into::into),
     };
     drop(flush_logs);
     match result {

@@ -5,6 +5,8 @@
 
 mod control;
 mod crew;
+mod motors;
+mod peripherals;
 mod systemd;
 mod telemetry;
 
@@ -67,17 +69,26 @@ impl Node {
         let robot = config
             .robot
             .as_ref()
-            .map(|settings| control::wire(settings, &estop, &crew, &monitor));
+            .map(|settings| control::wire(&config, settings, &estop, &crew, &monitor));
         let samples = robot
             .as_ref()
             .map(|robot| robot.samples.clone())
             .unwrap_or_default();
+        let mut inlets = Vec::new();
+        if let Some(imu) = config.imu {
+            let odometry = robot.as_ref().and_then(|robot| robot.imu.clone());
+            inlets.push(peripherals::wire_imu(imu, odometry, &crew, &monitor).await?);
+        }
+        let sounds = match config.sounds.clone() {
+            Some(sounds) => Some(peripherals::wire_sounds(sounds, &crew, &monitor).await?),
+            None => None,
+        };
         let taps = Taps::default();
         let given = telemetry::Given {
             commands: commands.clone(),
             estop: estop.clone(),
             samples,
-            inlets: Vec::new(),
+            inlets,
             taps: taps.clone(),
         };
         let telemetry = telemetry::wire(&config, given, &crew, &monitor).await?;
@@ -91,6 +102,7 @@ impl Node {
             inputs: inputs.inlet,
             motors: robot.as_ref().map(|robot| robot.motor_orders.clone()),
             odometry: robot.map(|robot| robot.set_pose),
+            sounds,
             analytics: telemetry.orders.clone(),
         };
         crew.spawn("Commands", Role::Commands, ports, Commands::new);

@@ -1,5 +1,6 @@
 //! A serial port that keeps itself open. Its absence is a state, not an error.
 
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -78,6 +79,15 @@ impl Port {
     /// Whether the port is open.
     pub fn is_open(&self) -> bool {
         self.stream.is_some()
+    }
+
+    /// Another handle on the open port. The port stays locked until that is dropped too.
+    #[expect(unsafe_code, reason = "tokio-serial gives only a raw descriptor")]
+    pub fn duplicate(&self) -> Option<OwnedFd> {
+        let stream = self.stream.as_ref()?;
+        // SAFETY: `stream` owns the descriptor, and is borrowed for longer than this is.
+        let port = unsafe { BorrowedFd::borrow_raw(stream.as_raw_fd()) };
+        port.try_clone_to_owned().ok()
     }
 
     /// Writes at once. Nothing is ever queued here, because a late motor command is worse than none.

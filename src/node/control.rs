@@ -6,14 +6,17 @@ use std::rc::Rc;
 use trundle_actors::command::{self, Estop, Order};
 use trundle_actors::control::{
     LineSensor, LineSensorPorts, MotorDriver, MotorDriverPorts, MotorOrder, Odometry,
-    OdometryPorts, Sample, SerialReader, SerialReaderPorts,
+    OdometryPorts, Sample, SerialReader, SerialReaderPorts, SparePort,
 };
+use trundle_actors::imu::{Slip, YawRate};
 use trundle_actors::monitor::Monitor;
 use trundle_robot::{Odometer, Pose, Settings};
 use trundle_streams::Overflow::{Backpressure, DropNewest, DropOldest};
 use trundle_streams::{ActorPublisher, ActorSubscriber};
 
 use super::crew::{Crew, Role};
+use super::motors;
+use crate::config::Config;
 
 /// Several reads' worth of frames.
 const FRAMES: usize = 512;
@@ -25,9 +28,17 @@ pub struct Wired {
     pub motor_orders: ActorPublisher<Order<MotorOrder>>,
     pub set_pose: ActorPublisher<Order<Pose>>,
     pub samples: Vec<ActorSubscriber<Sample>>,
+    /// The IMU's edges to and from Odometry.
+    pub imu: Option<(ActorPublisher<YawRate>, ActorSubscriber<Slip>)>,
 }
 
-pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) -> Wired {
+pub fn wire(
+    config: &Config,
+    settings: &Settings,
+    estop: &Estop,
+    crew: &Crew,
+    monitor: &Monitor,
+) -> Wired {
     let encoders = monitor.edge("SerialReader", "Odometry", FRAMES, Backpressure);
     let readings = monitor.edge("SerialReader", "LineSensor", FRAMES, DropOldest);
     let odometry = monitor.edge("Odometry", "MotorDriver", FRAMES, DropOldest);
@@ -38,6 +49,15 @@ pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) 
     let [odometry_samples, line_samples, motor_samples] = ["Odometry", "LineSensor", "MotorDriver"]
         .map(|from| monitor.edge(from, "Analytics", SAMPLES, DropOldest));
     crew.guard(&motor_orders.outlet);
+    let spare_port = SparePort::default();
+    let (imu, gyro) = config
+        .imu
+        .map(|_| {
+            let yaw = monitor.edge("Imu", "Odometry", FRAMES, DropOldest);
+            let slip = monitor.edge("Odometry", "Imu", FRAMES, DropOldest);
+            ((yaw.outlet, slip.inlet), (yaw.inlet, slip.outlet))
+        })
+        .unzip();
 
     let ports = SerialReaderPorts {
         settings: settings.clone(),
@@ -46,6 +66,7 @@ pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) 
         line: readings.outlet,
         motor_orders: motor_orders.outlet.clone(),
         motor_commands: motor_commands.inlet,
+        spare_port: spare_port.clone(),
     };
     crew.spawn("SerialReader", Role::Control, ports, SerialReader::new);
 
@@ -53,6 +74,7 @@ pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) 
         checkpoint: Rc::new(RefCell::new(Odometer::new(settings))),
         encoders: encoders.inlet,
         set_pose: set_pose.inlet,
+        gyro,
         control: odometry.outlet,
         telemetry: odometry_samples.outlet,
     };
@@ -66,6 +88,11 @@ pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) 
     };
     crew.spawn("LineSensor", Role::Control, ports, LineSensor::new);
 
+    let ends = motors::Ends {
+        orders: &motor_orders.outlet,
+        board: motor_commands.outlet,
+        spare_port,
+    };
     let ports = MotorDriverPorts {
         settings: settings.clone(),
         monitor: monitor.clone(),
@@ -73,7 +100,7 @@ pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) 
         orders: motor_orders.inlet,
         odometry: odometry.inlet,
         line: line.inlet,
-        motors: Rc::new(motor_commands.outlet),
+        motors: motors::wire(settings, &config.drv8835, ends, crew, monitor),
         telemetry: motor_samples.outlet,
     };
     crew.spawn("MotorDriver", Role::Motors, ports, MotorDriver::new);
@@ -81,6 +108,7 @@ pub fn wire(settings: &Settings, estop: &Estop, crew: &Crew, monitor: &Monitor) 
     Wired {
         motor_orders: motor_orders.outlet,
         set_pose: set_pose.outlet,
+        imu,
         samples: vec![
             odometry_samples.inlet,
             line_samples.inlet,

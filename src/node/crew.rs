@@ -28,6 +28,7 @@ pub enum Role {
     Commands,
     Control,
     Source,
+    Peripheral,
     Analytics,
     Sink,
     Disk,
@@ -150,7 +151,7 @@ impl Crew {
             supervisor,
         } in members
         {
-            if role != Role::Motors {
+            if !matches!(role, Role::Motors | Role::Peripheral) {
                 let _ = timeout(DRAIN_WITHIN, self.drained(&name)).await;
             }
             if timeout(STOP_WITHIN, supervisor.stop()).await.is_err() {

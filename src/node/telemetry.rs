@@ -114,7 +114,7 @@ fn wire_sources(config: &Config, crew: &Crew, monitor: &Monitor) -> Vec<Inlet> {
 }
 
 /// Starts a thread for actors, and does their wiring on it.
-async fn on_new_thread<T: Send + 'static>(
+pub async fn on_new_thread<T: Send + 'static>(
     wire: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> anyhow::Result<T> {
     let (done, wired) = oneshot::channel();

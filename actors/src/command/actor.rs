@@ -41,6 +41,7 @@ pub struct CommandsPorts {
     pub motors: Option<ActorPublisher<Order<MotorOrder>>>,
     pub odometry: Option<ActorPublisher<Order<Pose>>>,
     pub analytics: ActorPublisher<StreamOrder>,
+    pub sounds: Option<ActorPublisher<Order<String>>>,
 }
 
 pub struct Commands {
@@ -155,6 +156,10 @@ impl Commands {
             }
             Command::SetPose(pose) => order(odometry.as_ref().ok_or(NO_ROBOT)?, pose),
             Command::Stream(command) => order(analytics, (command, origin)),
+            Command::Play { sound } => {
+                let sounds = self.ports.sounds.as_ref();
+                order(sounds.ok_or("this node has no [sounds] section")?, sound)
+            }
             Command::Panic { actor } => (self.ports.inject_panic)(&actor).and(done(Map::new())),
         }
     }

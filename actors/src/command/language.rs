@@ -27,6 +27,7 @@ pub enum Command {
     Estop,
     Release,
     SetPose(Pose),
+    Play { sound: String },
     Stream(StreamCommand),
     Panic { actor: String },
 }
@@ -102,6 +103,7 @@ const COMMANDS: &[(&str, Reader)] = &[
     ("streams", |_, arguments| {
         none(arguments, Command::Stream(StreamCommand::List))
     }),
+    ("play", play),
     ("poll_rate", poll_rate),
     ("start", pause_or_start),
     ("pause", pause_or_start),
@@ -224,6 +226,15 @@ fn set_pose(_: &str, arguments: Arguments) -> Result<Command, String> {
         ));
     }
     Ok(Command::SetPose(Pose { x, y, heading }))
+}
+
+fn play(_: &str, arguments: Arguments) -> Result<Command, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Play {
+        sound: String,
+    }
+    read(arguments).map(|Play { sound }| Command::Play { sound })
 }
 
 fn poll_rate(_: &str, arguments: Arguments) -> Result<Command, String> {

@@ -16,6 +16,11 @@ use crate::monitor::Monitor;
 pub trait MotorOutput {
     /// Applies a command without waiting.
     fn set(&self, command: MotorCommand);
+
+    /// Says why the motors cannot run now, if they cannot.
+    fn ready(&self) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// The edge to SerialReader, for a board that drives the motors.
@@ -99,6 +104,7 @@ impl MotorDriver {
                 return Err("the emergency stop is engaged; send `release` first".into());
             }
             MotorOrder::Start { motion, id, origin } => {
+                self.ports.motors.ready()?;
                 let tag = self.sender.as_ref().map_or(0, |sender| sender.tag + 1);
                 self.pilot
                     .start(motion, tag, now)

@@ -10,6 +10,7 @@ use trundle_streams::{ActorPublisher, ActorSubscriber, Receive};
 
 use super::Sample;
 use crate::command::Order;
+use crate::imu::{Slip, YawRate};
 
 #[derive(Clone)]
 pub struct OdometryPorts {
@@ -17,6 +18,8 @@ pub struct OdometryPorts {
     pub checkpoint: Rc<RefCell<Odometer>>,
     pub encoders: ActorSubscriber<Encoders>,
     pub set_pose: ActorSubscriber<Order<Pose>>,
+    /// The edges from and to an IMU.
+    pub gyro: Option<(ActorSubscriber<YawRate>, ActorPublisher<Slip>)>,
     pub control: ActorPublisher<trundle_robot::Odometry>,
     pub telemetry: ActorPublisher<Sample>,
 }
@@ -29,6 +32,8 @@ pub struct Odometry {
 
 impl Odometry {
     pub fn new(ports: OdometryPorts, ctx: &mut Context<Self>) -> Self {
+        // First, so that a frame counts the turn that came before it.
+        ports.gyro.iter().for_each(|(yaw, _)| yaw.attach(ctx));
         ports.encoders.attach(ctx);
         ports.set_pose.attach(ctx);
         let odometer = ports.checkpoint.borrow().clone();
@@ -62,6 +67,19 @@ impl Receive<Encoders> for Odometry {
 
     fn after_batch(&mut self, _: &mut Context<Self>) {
         self.publish();
+    }
+}
+
+impl Receive<YawRate> for Odometry {
+    fn receive(&mut self, yaw: YawRate, _: &mut Context<Self>) {
+        self.odometer.gyro(yaw.rate, yaw.at);
+        if let Some((_, slips)) = &self.ports.gyro {
+            let now = self.odometer.current();
+            slips.push(Slip {
+                rate: now.slip,
+                slipping: now.slipping,
+            });
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use trundle_robot::{
 };
 use trundle_streams::{ActorPublisher, ActorSubscriber, Alarm, Clock, Receive, spawn_poll};
 
-use super::MotorOrder;
+use super::{MotorOrder, SparePort};
 use crate::command::Order;
 use crate::monitor::{Check, Counter, Monitor, Status};
 use crate::serial::{Port, PortEvent};
@@ -26,6 +26,7 @@ pub struct SerialReaderPorts {
     pub line: ActorPublisher<LineReadings>,
     pub motor_orders: ActorPublisher<Order<MotorOrder>>,
     pub motor_commands: ActorSubscriber<MotorCommand>,
+    pub spare_port: SparePort,
 }
 
 pub struct SerialReader {
@@ -90,11 +91,13 @@ impl SerialReader {
             match ready!(self.port.poll(cx, &mut buffer)) {
                 PortEvent::Opened => {
                     self.opens.inc();
+                    self.ports.spare_port.replace(self.port.duplicate());
                     self.board.connected(self.clock.elapsed());
                 }
                 PortEvent::Bytes(bytes) => self.board.receive(bytes, self.clock.elapsed()),
                 PortEvent::Closed(reason) => {
                     self.reported = None;
+                    self.ports.spare_port.take();
                     self.fail(reason);
                 }
             }
@@ -192,6 +195,7 @@ impl Drop for SerialReader {
             self.port
                 .write(&Board::stop_bytes(self.ports.settings.protocol));
         }
+        self.ports.spare_port.take();
         self.check.pending(Status::Failing, "the port is closed");
     }
 }

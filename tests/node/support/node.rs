@@ -14,13 +14,16 @@ pub fn trundle() -> Command {
     Command::new(std::env::var_os("TRUNDLE_BIN").unwrap_or(env!("CARGO_BIN_EXE_trundle").into()))
 }
 
+/// Makes the command that runs the binary.
+type Program = dyn Fn() -> Command + Send + Sync;
+
 /// `trundle run`, in a folder of its own. It is killed when this is dropped.
 pub struct Node {
     child: Child,
     /// Such as `http://127.0.0.1:4321`.
     pub url: String,
     folder: TempDir,
-    environment: Vec<(String, String)>,
+    program: Box<Program>,
 }
 
 impl Node {
@@ -31,19 +34,32 @@ impl Node {
 
     /// `folder` is its working directory, and its state goes to `state` in there.
     pub fn start_in(folder: TempDir, config: &str, environment: &[(&str, &str)]) -> Self {
+        let environment: Vec<_> = environment
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        Self::start_as(folder, config, move || {
+            let mut command = trundle();
+            command.envs(environment.clone());
+            command
+        })
+    }
+
+    /// Runs `program` in place of the plain binary.
+    pub fn start_as(
+        folder: TempDir,
+        config: &str,
+        program: impl Fn() -> Command + Send + Sync + 'static,
+    ) -> Self {
         let head = "[node]\nid = \"r1\"\nstate_dir = \"state\"\nallow_fault_injection = true\n\
                     [http]\nlisten = \"127.0.0.1:0\"\n";
         fs::write(folder.path().join("node.toml"), format!("{head}{config}")).unwrap();
-        let environment: Vec<_> = environment
-            .iter()
-            .map(|&(name, value)| (name.into(), value.into()))
-            .collect();
-        let (child, url) = launch(folder.path(), &environment);
+        let (child, url) = launch(folder.path(), program());
         Self {
             child,
             url,
             folder,
-            environment,
+            program: Box::new(program),
         }
     }
 
@@ -64,6 +80,23 @@ impl Node {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }
 
+    /// The guard's process, once one is on duty.
+    pub fn guard(&self) -> Pid {
+        wait_for("a guard", || {
+            let health = self.health();
+            let detail = health["checks"]["guard"]["detail"].as_str()?;
+            let pid = detail.strip_prefix("process ")?.split(' ').next()?;
+            pid.parse().ok().map(Pid::from_raw)
+        })
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str) {
+        wait_until(&format!("the log to say {words:?}"), || {
+            self.log().contains(words)
+        });
+    }
+
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         wait_for("the node to exit", || self.child.try_wait().unwrap())
     }
@@ -75,7 +108,7 @@ impl Node {
 
     /// Starts it again, with the same config and state, after it has exited.
     pub fn start_again(&mut self) {
-        (self.child, self.url) = launch(self.folder.path(), &self.environment);
+        (self.child, self.url) = launch(self.folder.path(), (self.program)());
     }
 
     /// The status code and the body.
@@ -129,13 +162,11 @@ impl Node {
     }
 }
 
-fn launch(folder: &Path, environment: &[(String, String)]) -> (Child, String) {
+fn launch(folder: &Path, mut command: Command) -> (Child, String) {
     let log = folder.join("log");
-    let mut command = trundle();
     command
         .args(["run", "--config", "node.toml"])
-        .current_dir(folder)
-        .envs(environment.iter().cloned());
+        .current_dir(folder);
     let mut child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
     let url = wait_for("the node to listen", || {
         let exited = child.try_wait().unwrap().is_some();

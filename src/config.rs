@@ -2,6 +2,7 @@
 
 mod connectors;
 mod defaults;
+mod logic;
 mod report;
 mod streams;
 
@@ -18,11 +19,14 @@ use trundle_actors::imu::{IMU, ImuConfig};
 use trundle_actors::mqtt::{Broker, MqttConfig};
 use trundle_actors::outbox::OutboxConfig;
 use trundle_actors::pi::Drv8835Config;
+use trundle_actors::recording::{Folder, RecordingConfig};
 use trundle_actors::sink::Sink;
 use trundle_actors::sound::SoundsConfig;
 use trundle_actors::source::{SYSTEM, SourceConfig};
 use trundle_analytics::{PipelineConfig, Problem, check_name};
 use trundle_robot::Settings;
+
+pub use logic::Logic;
 
 /// The file as it is written.
 #[derive(Default, Deserialize)]
@@ -32,6 +36,7 @@ struct File {
     http: HttpConfig,
     mqtt: Option<MqttConfig>,
     outbox: OutboxConfig,
+    recording: RecordingConfig,
     safety: SafetyConfig,
     robot: Option<Settings>,
     source: IndexMap<String, SourceConfig>,
@@ -85,6 +90,7 @@ pub struct Config {
     pub http: HttpConfig,
     pub broker: Option<Broker>,
     pub outbox: OutboxConfig,
+    pub recording: RecordingConfig,
     pub safety: SafetyConfig,
     pub robot: Option<Settings>,
     /// Each `[source.NAME]` table.
@@ -95,12 +101,25 @@ pub struct Config {
     pub pipelines: Pipelines,
 }
 
+fn read(path: &Path) -> anyhow::Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_tables(name: &str, text: &str) -> anyhow::Result<File> {
+    toml::from_str(text).map_err(|error| anyhow!(report::syntax(name, text, &error)))
+}
+
+fn robot_problems(robot: Option<&Settings>) -> Vec<Problem> {
+    let problems = robot.into_iter().flat_map(Settings::problems);
+    problems
+        .map(|(key, why)| Problem::new(key.split('.'), why).under(["robot"]))
+        .collect()
+}
+
 impl Config {
     /// Reads a file. An error shows each mistake at its line.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&path.display().to_string(), &text, |name| {
+        Self::parse(&path.display().to_string(), &read(path)?, |name| {
             env::var(name).ok()
         })
     }
@@ -111,8 +130,7 @@ impl Config {
         text: &str,
         environment: fn(&str) -> Option<String>,
     ) -> anyhow::Result<Self> {
-        let mut file: File =
-            toml::from_str(text).map_err(|error| anyhow!(report::syntax(name, text, &error)))?;
+        let mut file = read_tables(name, text)?;
         if let Some(url) = environment("TRUNDLE_MQTT_URL") {
             file.mqtt.get_or_insert_default().url = url;
         }
@@ -130,8 +148,10 @@ impl Config {
             Ok(()) => {}
             Err(why) => problems.push(Problem::new(["node", "id"], why)),
         }
-        for (key, why) in file.robot.iter().flat_map(Settings::problems) {
-            problems.push(Problem::new(key.split('.'), why).under(["robot"]));
+        problems.extend(robot_problems(file.robot.as_ref()));
+        if file.recording.max_size < RecordingConfig::LEAST_SIZE {
+            let why = r#"it must be at least "1 MB""#;
+            problems.push(Problem::new(["recording", "max_size"], why));
         }
         problems.extend(file.drv8835.problems());
         problems.extend(file.imu.iter().flat_map(ImuConfig::problems));
@@ -168,6 +188,7 @@ impl Config {
             http: file.http,
             broker,
             outbox: file.outbox,
+            recording: file.recording,
             safety: file.safety,
             robot: file.robot,
             source: file.source,
@@ -194,6 +215,11 @@ impl Config {
             .chain([SYSTEM])
             .map(Into::into)
             .collect()
+    }
+
+    pub fn recordings(&self) -> Folder {
+        let usual = || self.state_dir.join("recordings");
+        Folder(self.recording.dir.clone().unwrap_or_else(usual))
     }
 
     /// One line that says what the node will be.

@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, stdout};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use actix::Arbiter;
@@ -54,6 +55,9 @@ pub struct Options {
     /// The broker's port. Default: 1883, or any free one if that is taken
     #[arg(long, value_name = "PORT")]
     mqtt_port: Option<u16>,
+    /// Record the run into this folder
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -71,6 +75,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let hub = config.broker.clone().context("the demo has no broker")?;
     config.allow_fault_injection = true;
     config.http.course = Floor::default().outline();
+    config.recording.enabled = options.record.is_some();
+    config.recording.dir = options.record;
     let node = Node::start(config).await?;
 
     introduce(

@@ -5,6 +5,7 @@ mod graph;
 mod guard;
 mod live;
 mod page;
+mod recordings;
 mod socket;
 mod status;
 mod streams;
@@ -23,6 +24,7 @@ use socket2::{SockRef, TcpKeepalive};
 use trundle_actors::analytics::Taps;
 use trundle_actors::command::{CommandPort, Estop};
 use trundle_actors::monitor::{Monitor, Status};
+use trundle_actors::recording::Folder;
 
 use crate::config::Config;
 use graph::SharedGraph;
@@ -48,6 +50,7 @@ pub struct Listener {
     socket: TcpListener,
     guard: Guard,
     hello: Hello,
+    recordings: Folder,
 }
 
 /// A running server.
@@ -74,6 +77,7 @@ pub fn bind(config: &Config, monitor: &Monitor) -> anyhow::Result<Option<Listene
                 socket,
                 guard,
                 hello: Hello::new(config),
+                recordings: config.recordings(),
             })
         }),
     }
@@ -84,6 +88,7 @@ pub fn serve(listener: Listener, ports: Ports) -> anyhow::Result<Server> {
         socket,
         guard,
         hello,
+        recordings,
     } = listener;
     let address = socket.local_addr()?;
     if let Err(error) = tune(&SockRef::from(&socket)) {
@@ -100,11 +105,21 @@ pub fn serve(listener: Listener, ports: Ports) -> anyhow::Result<Server> {
             .app_data(seats.clone())
             .app_data(web::ThinData(hello.clone()))
             .app_data(web::ThinData(Rc::<SharedGraph>::default()))
+            .app_data(web::Data::new(recordings.clone()))
             .wrap(from_fn(guard::admit))
             .wrap(guard::headers())
             .route("/health", web::get().to(status::health))
             .route("/metrics", web::get().to(status::metrics))
             .route("/api/cmd/{command}", web::post().to(commands::post))
+            .route("/api/recordings", web::get().to(recordings::list))
+            .route(
+                "/api/recordings/{name}",
+                web::get().to(recordings::download),
+            )
+            .route(
+                "/api/recordings/{name}",
+                web::head().to(recordings::download),
+            )
             .route("/api/graph", web::get().to(graph::get))
             .route("/api/streams/{name}", web::get().to(streams::get))
             .route("/api/ws", web::get().to(socket::open))

@@ -1,5 +1,6 @@
 //! The `trundle` command.
 
+mod calibrate;
 mod config;
 mod demo;
 mod doctor;
@@ -8,6 +9,7 @@ mod http;
 mod logging;
 mod motors_off;
 mod node;
+mod replay;
 mod simulate;
 
 use std::path::PathBuf;
@@ -48,6 +50,10 @@ enum Command {
     Check(ConfigFile),
     /// Run a simulated robot on a pty, and print the pty's path
     Sim(simulate::Options),
+    /// Run a recording through the node's logic
+    Replay(replay::Options),
+    /// Fit the wheel diameters and the track to measured runs
+    Calibrate(calibrate::Options),
     /// Send a command to a node or to all, and wait for the reply
     Send(fleet::send::Options),
     /// Show every node on the broker, or one node's telemetry
@@ -86,6 +92,8 @@ fn main() -> ExitCode {
         Command::Check(file) => {
             Config::load(&file.config).map(|config| println!("ok: {}", config.summary()))
         }
+        Command::Replay(options) => replay::run(options),
+        Command::Calibrate(options) => calibrate::run(options),
         Command::Sim(options) => block_on(simulate::run(options)),
         Command::Send(options) => block_on(fleet::send::run(options)),
         Command::Watch(options) => block_on(fleet::watch::run(options)),

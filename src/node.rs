@@ -7,6 +7,7 @@ mod control;
 mod crew;
 mod motors;
 mod peripherals;
+mod recording;
 mod systemd;
 mod telemetry;
 
@@ -66,10 +67,18 @@ impl Node {
         let inputs = monitor.edge("Senders", "Commands", command::QUEUE, Overflow::DropNewest);
         let commands = CommandPort(inputs.outlet);
 
-        let robot = config
-            .robot
-            .as_ref()
-            .map(|settings| control::wire(&config, settings, &estop, &crew, &monitor));
+        let taps = Taps::default();
+        let recorder = recording::wire(&config, &taps, &crew, &monitor).await?;
+        let robot = config.robot.as_ref().map(|settings| {
+            control::wire(
+                &config,
+                settings,
+                &estop,
+                &recorder.journal,
+                &crew,
+                &monitor,
+            )
+        });
         let samples = robot
             .as_ref()
             .map(|robot| robot.samples.clone())
@@ -83,13 +92,13 @@ impl Node {
             Some(sounds) => Some(peripherals::wire_sounds(sounds, &crew, &monitor).await?),
             None => None,
         };
-        let taps = Taps::default();
         let given = telemetry::Given {
             commands: commands.clone(),
             estop: estop.clone(),
             samples,
             inlets,
             taps: taps.clone(),
+            tape: recorder.tape.clone(),
         };
         let telemetry = telemetry::wire(&config, given, &crew, &monitor).await?;
 
@@ -104,6 +113,8 @@ impl Node {
             odometry: robot.map(|robot| robot.set_pose),
             sounds,
             analytics: telemetry.orders.clone(),
+            recorder: recorder.orders,
+            tape: recorder.tape,
         };
         crew.spawn("Commands", Role::Commands, ports, Commands::new);
         if let Some(broker) = config.broker {

@@ -26,6 +26,7 @@ pub use watch::Watch;
 use crate::command::StreamOrder;
 use crate::control::{Sample, Samples};
 use crate::monitor::Monitor;
+use crate::recording::Tape;
 use crate::sink::Sink;
 use crate::source::Inlet;
 use flow::Flow;
@@ -46,6 +47,7 @@ pub struct AnalyticsPorts {
     pub outputs: Rc<RefCell<Outputs>>,
     pub watch: Rc<RefCell<Watch>>,
     pub taps: Taps,
+    pub tape: Tape,
     /// The robot's streams, if there is a robot.
     pub samples: Vec<ActorSubscriber<Sample>>,
     /// Every other stream that no pipeline writes.

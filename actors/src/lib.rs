@@ -14,6 +14,7 @@ pub mod monitor;
 pub mod mqtt;
 pub mod outbox;
 pub mod pi;
+pub mod recording;
 mod secret;
 pub mod serial;
 pub mod sink;

@@ -52,6 +52,15 @@ pub struct Edge<T> {
     pub inlet: ActorSubscriber<T>,
 }
 
+impl<T> Clone for Edge<T> {
+    fn clone(&self) -> Self {
+        Self {
+            outlet: self.outlet.clone(),
+            inlet: self.inlet.clone(),
+        }
+    }
+}
+
 impl Monitor {
     /// An empty registry.
     pub fn new(identity: Identity) -> Self {

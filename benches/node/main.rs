@@ -4,6 +4,7 @@ mod footprint;
 mod measure;
 mod outbox;
 mod peers;
+mod replay;
 mod soak;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/node/support/mod.rs"]
@@ -16,6 +17,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("peers", peers::run),
     ("bare-loop", peers::bare_loop),
     ("soak", soak::run),
+    ("replay", replay::run),
 ];
 
 fn main() {

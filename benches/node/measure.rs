@@ -5,28 +5,27 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// A number from a `name: value` file of the process, such as `status`.
-fn field(pid: u32, file: &str, name: &str) -> f64 {
-    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+fn field(pid: u32, file: &str, name: &str) -> Option<f64> {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
     let value = text
         .lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    value
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    value?.split_whitespace().next()?.parse().ok()
 }
 
 /// In megabytes: `VmRSS`, `RssAnon` or `VmHWM`.
 pub fn memory(pid: u32, kind: &str) -> f64 {
-    field(pid, "status", kind) * 1024.0 / 1e6
+    try_memory(pid, kind).unwrap()
+}
+
+/// The same, unless the process has ended.
+pub fn try_memory(pid: u32, kind: &str) -> Option<f64> {
+    Some(field(pid, "status", kind)? * 1024.0 / 1e6)
 }
 
 /// Bytes that the process has sent towards a disk.
 pub fn disk_bytes(pid: u32) -> f64 {
-    field(pid, "io", "write_bytes")
+    field(pid, "io", "write_bytes").unwrap()
 }
 
 /// CPU time of all its living threads.

@@ -100,9 +100,9 @@ impl Pose {
         let chord = if half == 0.0 {
             length
         } else {
-            length * half.sin() / half
+            length * libm::sin(half) / half
         };
-        let (sin, cos) = (self.heading + half).sin_cos();
+        let (sin, cos) = libm::sincos(self.heading + half);
         Self::new(
             self.x + chord * cos,
             self.y + chord * sin,
@@ -113,7 +113,7 @@ impl Pose {
     /// `other` as seen from this pose: `x` ahead and `y` to the left.
     #[must_use]
     pub fn sees(self, other: Self) -> Self {
-        let (sin, cos) = self.heading.sin_cos();
+        let (sin, cos) = libm::sincos(self.heading);
         let (dx, dy) = (other.x - self.x, other.y - self.y);
         Self::new(
             dx * cos + dy * sin,
@@ -123,7 +123,7 @@ impl Pose {
     }
 
     pub fn distance_to(self, other: Self) -> f64 {
-        (other.x - self.x).hypot(other.y - self.y)
+        libm::hypot(other.x - self.x, other.y - self.y)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// A gyro that says nothing for this long is not used.
 const QUIET: Duration = Duration::from_millis(100);
 /// Wheels that have not ticked for this long are at rest.
@@ -15,7 +17,7 @@ const WORST_BIAS: f64 = 0.2;
 /// Seconds over which slip is averaged.
 const SLIP_MEMORY: f64 = 0.3;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Gyro {
     /// The turn that one tick of one wheel makes.
     tick_turn: f64,

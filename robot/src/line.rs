@@ -28,7 +28,7 @@ pub struct Line {
 }
 
 /// Finds a dark or a light line, learning which it is and how strong.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LineTracker {
     least_contrast: f64,
     usual_contrast: f64,

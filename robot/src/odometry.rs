@@ -55,7 +55,7 @@ impl Odometry {
 }
 
 /// Integrates encoder frames, and a gyro if there is one. Cloning it allocates nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Odometer {
     geometry: Geometry,
     last: Option<Encoders>,
@@ -65,7 +65,7 @@ pub struct Odometer {
     gyro: Gyro,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Mark {
     board_time: Duration,
     travel: Wheels<f64>,

@@ -10,6 +10,7 @@ use trundle_actors::control::{
 };
 use trundle_actors::imu::{Slip, YawRate};
 use trundle_actors::monitor::Monitor;
+use trundle_actors::recording::Journal;
 use trundle_robot::{Odometer, Pose, Settings};
 use trundle_streams::Overflow::{Backpressure, DropNewest, DropOldest};
 use trundle_streams::{ActorPublisher, ActorSubscriber};
@@ -36,6 +37,7 @@ pub fn wire(
     config: &Config,
     settings: &Settings,
     estop: &Estop,
+    journal: &Journal,
     crew: &Crew,
     monitor: &Monitor,
 ) -> Wired {
@@ -60,6 +62,7 @@ pub fn wire(
         .unzip();
 
     let ports = SerialReaderPorts {
+        journal: journal.clone(),
         settings: settings.clone(),
         monitor: monitor.clone(),
         encoders: encoders.outlet,
@@ -71,6 +74,7 @@ pub fn wire(
     crew.spawn("SerialReader", Role::Control, ports, SerialReader::new);
 
     let ports = OdometryPorts {
+        journal: journal.clone(),
         checkpoint: Rc::new(RefCell::new(Odometer::new(settings))),
         encoders: encoders.inlet,
         set_pose: set_pose.inlet,
@@ -81,6 +85,7 @@ pub fn wire(
     crew.spawn("Odometry", Role::Control, ports, Odometry::new);
 
     let ports = LineSensorPorts {
+        journal: journal.clone(),
         settings: settings.clone(),
         readings: readings.inlet,
         control: line.outlet,
@@ -94,6 +99,7 @@ pub fn wire(
         spare_port,
     };
     let ports = MotorDriverPorts {
+        journal: journal.clone(),
         settings: settings.clone(),
         monitor: monitor.clone(),
         estop: estop.clone(),

@@ -15,6 +15,7 @@ use trundle_actors::command::{self, CommandPort, Estop, StreamOrder};
 use trundle_actors::control::Sample;
 use trundle_actors::monitor::Monitor;
 use trundle_actors::outbox::Lane;
+use trundle_actors::recording::Tape;
 use trundle_actors::sink::Rules;
 use trundle_actors::source::{Inlet, SYSTEM, Source, SourcePorts, System};
 use trundle_streams::Overflow::DropNewest;
@@ -33,6 +34,7 @@ pub struct Given {
     /// Built-in streams that are fed from elsewhere. [`Config::sources`] must name each.
     pub inlets: Vec<Inlet>,
     pub taps: Taps,
+    pub tape: Tape,
 }
 
 /// The ends that the rest of the node holds.
@@ -70,6 +72,7 @@ pub async fn wire(
             outputs: Rc::new(RefCell::new(outputs)),
             watch: Rc::default(),
             taps: given.taps,
+            tape: given.tape,
             samples: given.samples,
             inlets,
             orders: orders.inlet,

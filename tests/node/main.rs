@@ -1,6 +1,7 @@
 //! The built binary, driven from outside. One test program, so that it is linked once.
 
 mod board;
+mod calibration;
 mod cli;
 mod commands;
 mod connectors;
@@ -13,6 +14,7 @@ mod guard;
 mod http;
 mod motion;
 mod pi;
+mod recording;
 mod safety;
 mod security;
 mod sounds;

@@ -13,6 +13,7 @@ use trundle_streams::{Clock, Time};
 use super::taps::{Tapping, Taps};
 use super::{AnalyticsPorts, Outputs};
 use crate::control::STREAMS;
+use crate::recording::Tape;
 use crate::sink::Sink;
 use crate::source::{Inlet, Nature, Pace};
 
@@ -48,6 +49,7 @@ pub(super) struct Flow {
     pub springs: Vec<Spring>,
     pub outputs: Rc<RefCell<Outputs>>,
     pub taps: Taps,
+    tape: Tape,
     tapping: Tapping,
     clock: Clock,
 }
@@ -93,6 +95,7 @@ impl Flow {
             graph,
             outputs: ports.outputs.clone(),
             taps: ports.taps.clone(),
+            tape: ports.tape.clone(),
             tapping: Tapping::default(),
             clock: ports.monitor.identity().clock,
         }
@@ -112,6 +115,7 @@ impl Flow {
 
     /// Works out, for each source, whether it should run and which sinks it waits for.
     pub fn follow_readers(&mut self) {
+        self.tape.pipelines(&self.graph);
         self.tapping = self.taps.sort(&self.graph);
         let outputs = &mut *self.outputs.borrow_mut();
         let graph = &self.graph;

@@ -22,6 +22,7 @@ use super::{
 };
 use crate::control::MotorOrder;
 use crate::monitor::{Counter, Monitor};
+use crate::recording::Tape;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const NO_ROBOT: &str = "this node has no [robot] section";
@@ -42,6 +43,8 @@ pub struct CommandsPorts {
     pub odometry: Option<ActorPublisher<Order<Pose>>>,
     pub analytics: ActorPublisher<StreamOrder>,
     pub sounds: Option<ActorPublisher<Order<String>>>,
+    pub recorder: ActorPublisher<Order<bool>>,
+    pub tape: Tape,
 }
 
 pub struct Commands {
@@ -104,10 +107,13 @@ impl Commands {
             self.dispatch(command, id.clone(), origin)
         });
         let (obeyed, refused) = (self.obeyed.clone(), self.refused.clone());
+        let tape = self.ports.tape.clone();
         let reply = async move {
             let outcome = async { outcome?.await }.await;
             (if outcome.is_ok() { obeyed } else { refused }).inc();
-            Reply::new(id, name, outcome)
+            let reply = Reply::new(id, name, outcome);
+            tape.command(origin, &payload, &reply);
+            reply
         };
         let reply = reply.boxed_local().shared();
         if let Some(id) = remembered {
@@ -160,6 +166,7 @@ impl Commands {
                 let sounds = self.ports.sounds.as_ref();
                 order(sounds.ok_or("this node has no [sounds] section")?, sound)
             }
+            Command::Record(on) => order(&self.ports.recorder, on),
             Command::Panic { actor } => (self.ports.inject_panic)(&actor).and(done(Map::new())),
         }
     }

@@ -29,6 +29,7 @@ pub enum Command {
     SetPose(Pose),
     Play { sound: String },
     Stream(StreamCommand),
+    Record(bool),
     Panic { actor: String },
 }
 
@@ -110,6 +111,7 @@ const COMMANDS: &[(&str, Reader)] = &[
     ("deploy", deploy),
     ("remove", remove),
     ("reset", reset),
+    ("record", record),
     ("panic", panic),
 ];
 
@@ -281,6 +283,15 @@ fn remove(_: &str, arguments: Arguments) -> Result<Command, String> {
 
 fn reset(_: &str, arguments: Arguments) -> Result<Command, String> {
     read(arguments).map(|Named { stream }| Command::Stream(StreamCommand::Reset { stream }))
+}
+
+fn record(_: &str, arguments: Arguments) -> Result<Command, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Record {
+        on: bool,
+    }
+    read(arguments).map(|Record { on }| Command::Record(on))
 }
 
 fn panic(_: &str, arguments: Arguments) -> Result<Command, String> {

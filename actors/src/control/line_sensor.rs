@@ -5,10 +5,12 @@ use trundle_robot::{Line, LineReadings, LineTracker, Settings};
 use trundle_streams::{ActorPublisher, ActorSubscriber, Receive};
 
 use super::Sample;
+use crate::recording::{Journal, Journaled};
 
 #[derive(Clone)]
 pub struct LineSensorPorts {
     pub settings: Settings,
+    pub journal: Journal,
     pub readings: ActorSubscriber<LineReadings>,
     pub control: ActorPublisher<Line>,
     pub telemetry: ActorPublisher<Sample>,
@@ -16,7 +18,7 @@ pub struct LineSensorPorts {
 
 pub struct LineSensor {
     ports: LineSensorPorts,
-    tracker: LineTracker,
+    tracker: Journaled<LineTracker>,
     batch: Vec<Line>,
 }
 
@@ -24,7 +26,7 @@ impl LineSensor {
     pub fn new(ports: LineSensorPorts, ctx: &mut Context<Self>) -> Self {
         ports.readings.attach(ctx);
         Self {
-            tracker: LineTracker::new(&ports.settings),
+            tracker: ports.journal.follow(LineTracker::new(&ports.settings)),
             ports,
             batch: Vec::new(),
         }

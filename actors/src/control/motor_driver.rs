@@ -11,6 +11,7 @@ use trundle_streams::{ActorPublisher, ActorSubscriber, Alarm, Clock, Receive};
 use super::Sample;
 use crate::command::{Estop, Order, Origin, Outcome};
 use crate::monitor::Monitor;
+use crate::recording::{Journal, Journaled};
 
 /// Where motor commands go.
 pub trait MotorOutput {
@@ -46,6 +47,7 @@ pub enum MotorOrder {
 #[derive(Clone)]
 pub struct MotorDriverPorts {
     pub settings: Settings,
+    pub journal: Journal,
     pub monitor: Monitor,
     pub estop: Estop,
     pub orders: ActorSubscriber<Order<MotorOrder>>,
@@ -65,7 +67,7 @@ struct Sender {
 pub struct MotorDriver {
     ports: MotorDriverPorts,
     clock: Clock,
-    pilot: Pilot,
+    pilot: Journaled<Pilot>,
     alarm: Alarm,
     /// The sender of the latest motion.
     sender: Option<Sender>,
@@ -88,7 +90,7 @@ impl MotorDriver {
         let clock = ports.monitor.identity().clock;
         Self {
             clock,
-            pilot: Pilot::new(&ports.settings),
+            pilot: ports.journal.follow(Pilot::new(&ports.settings)),
             alarm: Alarm::new(clock, ctx, Self::ring),
             sender: None,
             last_word: EndReason::Fault,

@@ -11,9 +11,11 @@ use trundle_streams::{ActorPublisher, ActorSubscriber, Receive};
 use super::Sample;
 use crate::command::Order;
 use crate::imu::{Slip, YawRate};
+use crate::recording::{Journal, Journaled};
 
 #[derive(Clone)]
 pub struct OdometryPorts {
+    pub journal: Journal,
     /// The odometer after the last whole batch, from which a restart carries on.
     pub checkpoint: Rc<RefCell<Odometer>>,
     pub encoders: ActorSubscriber<Encoders>,
@@ -26,7 +28,7 @@ pub struct OdometryPorts {
 
 pub struct Odometry {
     ports: OdometryPorts,
-    odometer: Odometer,
+    odometer: Journaled<Odometer>,
     batch: Vec<trundle_robot::Odometry>,
 }
 
@@ -36,7 +38,7 @@ impl Odometry {
         ports.gyro.iter().for_each(|(yaw, _)| yaw.attach(ctx));
         ports.encoders.attach(ctx);
         ports.set_pose.attach(ctx);
-        let odometer = ports.checkpoint.borrow().clone();
+        let odometer = ports.journal.follow(ports.checkpoint.borrow().clone());
         Self {
             ports,
             odometer,

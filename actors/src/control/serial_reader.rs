@@ -12,6 +12,7 @@ use trundle_streams::{ActorPublisher, ActorSubscriber, Alarm, Clock, Receive, sp
 use super::{MotorOrder, SparePort};
 use crate::command::Order;
 use crate::monitor::{Check, Counter, Monitor, Status};
+use crate::recording::{Journal, Journaled};
 use crate::serial::{Port, PortEvent};
 
 /// Little enough that a flood cannot keep the other control actors waiting.
@@ -20,6 +21,7 @@ const CHUNK: usize = 512;
 #[derive(Clone)]
 pub struct SerialReaderPorts {
     pub settings: Settings,
+    pub journal: Journal,
     pub monitor: Monitor,
     /// Backpressured, so that odometry misses no frame.
     pub encoders: ActorPublisher<Encoders>,
@@ -33,7 +35,7 @@ pub struct SerialReader {
     ports: SerialReaderPorts,
     clock: Clock,
     port: Port,
-    board: Board,
+    board: Journaled<Board>,
     alarm: Alarm,
     reader: Waker,
     transmit: Vec<u8>,
@@ -71,7 +73,7 @@ impl SerialReader {
         Self {
             clock,
             port: Port::new(&settings.port, settings.baud()),
-            board: Board::new(settings),
+            board: ports.journal.follow(Board::new(settings)),
             alarm: Alarm::new(clock, ctx, Self::ring),
             reader: Waker::noop().clone(),
             transmit: Vec::new(),

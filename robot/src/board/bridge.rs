@@ -5,6 +5,8 @@
 use std::io::Write;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::link::{Link, Session, Splitter};
 use super::reach::{Reach, Trend};
 use crate::{MotorCommand, Settings, Wheels};
@@ -16,13 +18,14 @@ pub(super) const STOP: &[u8] = b"\rm 0 0\r";
 const FRAME_RATE: f64 = 30.0;
 const REPLY_TIMEOUT: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Question {
     /// The line sensor with this index.
     Line(usize),
     Encoders,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Host {
     reach: Reach,
     period: Duration,
@@ -41,7 +44,7 @@ pub(super) struct Host {
 }
 
 /// Turns speeds into whole ticks per frame, carrying what rounding leaves over.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Speeds {
     /// Ticks per frame that were wanted but not sent, and since when.
     shortfall: Wheels<f64>,

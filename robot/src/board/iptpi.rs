@@ -7,6 +7,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::link::{Link, Session};
 use super::reach::{Reach, Trend};
 use crate::{Settings, Wheels};
@@ -107,7 +109,7 @@ impl Packet {
 }
 
 /// The last encoder frame that was believed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Anchor {
     millis: u32,
     trend: Trend,
@@ -130,6 +132,7 @@ impl Anchor {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Host {
     reach: Reach,
     buffer: Vec<u8>,

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Counters, Encoders, Frame, LineReadings};
 use crate::{MotorCommand, Settings, Wheels};
 
 /// One protocol's state for one opening of the port.
-pub(super) trait Session: Send {
+pub(super) trait Session {
     fn open(&mut self, link: &mut Link);
     fn receive(&mut self, bytes: &[u8], link: &mut Link);
     fn set_motors(&mut self, _command: MotorCommand, _link: &mut Link) {}
@@ -19,7 +21,7 @@ pub(super) trait Session: Send {
 }
 
 /// How the board's channels map to the robot's wheels.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Wiring {
     swap: bool,
     invert: Wheels<bool>,
@@ -39,10 +41,13 @@ impl Wiring {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Link {
     pub now: Duration,
     pub wiring: Wiring,
+    #[serde(skip)]
     pub frames: VecDeque<Frame>,
+    #[serde(skip)]
     pub transmit: Vec<u8>,
     pub counters: Counters,
     /// The usual board time between encoder frames.
@@ -128,7 +133,8 @@ impl Link {
 }
 
 /// Cuts a byte stream at a delimiter, in bounded memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Vec<u8>", into = "Vec<u8>")]
 pub(super) struct Splitter {
     kept: [u8; Self::LONGEST],
     length: usize,
@@ -140,6 +146,20 @@ impl Default for Splitter {
             kept: [0; Self::LONGEST],
             length: 0,
         }
+    }
+}
+
+impl From<Vec<u8>> for Splitter {
+    fn from(unfinished: Vec<u8>) -> Self {
+        let (mut kept, length) = ([0; Self::LONGEST], unfinished.len().min(Self::LONGEST - 1));
+        kept[..length].copy_from_slice(&unfinished[..length]);
+        Self { kept, length }
+    }
+}
+
+impl From<Splitter> for Vec<u8> {
+    fn from(mut splitter: Splitter) -> Self {
+        splitter.take().into()
     }
 }
 

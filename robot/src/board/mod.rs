@@ -95,12 +95,38 @@ impl fmt::Display for BoardState {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+enum Host {
+    Iptpi(iptpi::Host),
+    Trundle(trundle::Host),
+    Bridge(bridge::Host),
+}
+
+impl Host {
+    fn session(&self) -> &dyn Session {
+        match self {
+            Self::Iptpi(host) => host,
+            Self::Trundle(host) => host,
+            Self::Bridge(host) => host,
+        }
+    }
+
+    fn session_mut(&mut self) -> &mut dyn Session {
+        match self {
+            Self::Iptpi(host) => host,
+            Self::Trundle(host) => host,
+            Self::Bridge(host) => host,
+        }
+    }
+}
+
 /// Speaks to one board. After any call that takes `now`, drain [`Board::poll_frame`] and
 /// [`Board::poll_transmit`] and read [`Board::deadline`] again.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Board {
     settings: Settings,
     /// Absent until the port first opens.
-    session: Option<Box<dyn Session>>,
+    session: Option<Host>,
     link: Link,
     state: BoardState,
     /// When the last encoder frame came, or else when the port opened.
@@ -136,18 +162,18 @@ impl Board {
     /// The port has just opened. Forgets everything about the last connection but the counters.
     pub fn connected(&mut self, now: Duration) {
         self.link.restart(now, self.settings.report_period());
-        let mut session: Box<dyn Session> = match self.settings.protocol {
-            Protocol::Iptpi => Box::new(iptpi::Host::new(&self.settings)),
-            Protocol::Trundle => Box::new(trundle::Host::new(&self.settings)),
-            Protocol::RosArduinoBridge => Box::new(bridge::Host::new(&self.settings)),
+        let mut host = match self.settings.protocol {
+            Protocol::Iptpi => Host::Iptpi(iptpi::Host::new(&self.settings)),
+            Protocol::Trundle => Host::Trundle(trundle::Host::new(&self.settings)),
+            Protocol::RosArduinoBridge => Host::Bridge(bridge::Host::new(&self.settings)),
         };
         if self.settings.motors == Motors::Board {
             self.link
                 .transmit
                 .extend(Self::stop_bytes(self.settings.protocol));
         }
-        session.open(&mut self.link);
-        self.session = Some(session);
+        host.session_mut().open(&mut self.link);
+        self.session = Some(host);
         self.enter(BoardState::Waiting, now);
     }
 
@@ -187,7 +213,7 @@ impl Board {
 
     /// When to call [`Board::timer`] next, for as long as the port is open.
     pub fn deadline(&self) -> Option<Duration> {
-        let session = self.session.as_ref()?;
+        let session = self.session.as_ref()?.session();
         session
             .deadline()
             .into_iter()
@@ -222,7 +248,7 @@ impl Board {
             return;
         };
         self.link.now = now;
-        act(session.as_mut(), &mut self.link);
+        act(session.session_mut(), &mut self.link);
         if std::mem::take(&mut self.link.heard_encoders) {
             self.enter(BoardState::Live, now);
         } else if !matches!(self.state, BoardState::Waiting | BoardState::Live) {

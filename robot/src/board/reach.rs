@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Settings, Wheels};
 
 /// Limits on counts, in the board's own channel order.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Reach {
     ticks_per_metre: f64,
     top_speed: f64,
 }
 
 /// The last counts that were believed, and how fast they were changing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Trend {
     counts: Wheels<i32>,
     ticks_per_second: Wheels<f64>,

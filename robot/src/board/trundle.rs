@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use crc::{CRC_16_IBM_3740, Crc};
 
+use serde::{Deserialize, Serialize};
+
 use super::link::{Link, Session, Splitter};
 use super::reach::{Reach, Trend};
 use crate::{MotorCommand, Settings, Wheels};
@@ -25,7 +27,7 @@ const HAS_LINE: u8 = 2;
 static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_IBM_3740);
 
 /// What a board sends every report period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     /// Set from a board's start until it receives a [`Command::Period`].
     pub just_booted: bool,
@@ -36,7 +38,7 @@ pub struct Report {
 }
 
 /// What the node sends to a board.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     /// Duty, from −[`FULL_DUTY`] to [`FULL_DUTY`].
     Motors(Wheels<i16>),
@@ -131,7 +133,7 @@ fn decode(piece: &mut [u8]) -> Option<Packet> {
 }
 
 /// Finds packets in a byte stream.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Decoder(Splitter);
 
 impl Decoder {
@@ -142,6 +144,7 @@ impl Decoder {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Host {
     decoder: Decoder,
     reach: Reach,

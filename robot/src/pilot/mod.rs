@@ -12,6 +12,8 @@ mod watchdog;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub use motion::{EndReason, Ended, Motion, MotorCommand, Refusal};
 
 use crate::board::patience;
@@ -25,6 +27,7 @@ const REPEAT: Duration = Duration::from_millis(110);
 
 /// Runs one motion at a time. After any call that takes `now`, drain [`Pilot::poll_output`] and
 /// [`Pilot::poll_ended`] and read [`Pilot::deadline`] again.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Pilot {
     settings: Settings,
     odometry: Option<Odometry>,
@@ -37,9 +40,11 @@ pub struct Pilot {
     /// When `command` was last put out, and whether it has yet to be taken.
     commanded: Duration,
     output_waits: bool,
+    #[serde(skip)]
     ended: VecDeque<Ended>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Active {
     motion: Motion,
     tag: u64,
@@ -195,7 +200,7 @@ impl Pilot {
                 Err(Refusal::NoLine)
             }
             Motion::Goto { x, y, .. }
-                if (x - odometry.x).hypot(y - odometry.y) > motion::FARTHEST =>
+                if libm::hypot(x - odometry.x, y - odometry.y) > motion::FARTHEST =>
             {
                 Err(Refusal::TooLarge {
                     name: "the distance to that point",

@@ -1,5 +1,7 @@
 //! Moves an ideal robot through a motion, within the limits on speed and acceleration.
 
+use serde::{Deserialize, Serialize};
+
 use super::tracking::Tracking;
 use super::{EndReason, Motion};
 use crate::{Line, Pose, Settings, Tuning, Wheels, wrap_angle};
@@ -20,6 +22,7 @@ pub(super) struct Senses {
     pub interval: f64,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Plan {
     motion: Motion,
     /// The faster wheel's cruising speed.
@@ -31,7 +34,7 @@ pub(super) struct Plan {
     phase: Phase,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Phase {
     /// About to begin the next leg, once any movement that does not suit it has been braked.
     Between,
@@ -52,7 +55,8 @@ impl Plan {
     pub fn new(motion: Motion, speed: f64, settings: &Settings) -> Self {
         let phase = match motion {
             Motion::FollowLine { distance, .. } => Phase::Following {
-                remaining: distance.unwrap_or(f64::INFINITY),
+                // As good as endless, and unlike infinity it can be written as JSON.
+                remaining: distance.unwrap_or(1e300),
                 lost_for: 0.0,
             },
             _ => Phase::Between,
@@ -160,7 +164,7 @@ impl Plan {
             let Pose {
                 x: ahead, y: aside, ..
             } = senses.pose.sees(Pose::new(x, y, 0.0));
-            tracking.aim(aside.atan2(ahead));
+            tracking.aim(libm::atan2(aside, ahead));
         }
         self.roll(shape, remaining, senses, tracking);
         Ok(())
@@ -174,7 +178,8 @@ impl Plan {
             (Motion::Arc { radius, angle, .. }, 0) => Some((radius * angle.abs(), angle)),
             (Motion::Goto { x, y, .. }, leg @ (0 | 1)) => {
                 let point = pose.sees(Pose::new(x, y, 0.0));
-                let (distance, bearing) = (point.x.hypot(point.y), point.y.atan2(point.x));
+                let (distance, bearing) =
+                    (libm::hypot(point.x, point.y), libm::atan2(point.y, point.x));
                 Some(match leg {
                     _ if distance < THERE => (0.0, 0.0),
                     0 => (0.0, bearing),

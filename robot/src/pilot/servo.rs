@@ -4,6 +4,8 @@
 //! is an error in those two, so it is moved into them: into the dead zone at a crawl, and into
 //! the gain at speed. Corrections pass through the same gain, which suits them to any motor.
 
+use serde::{Deserialize, Serialize};
+
 /// The speed, in m/s, at which dead zone and gain share a lesson equally.
 const CRAWL: f64 = 0.04;
 /// Duty per second that is added while the wheel will not start.
@@ -30,7 +32,7 @@ pub(super) struct Demand {
     pub seconds: f64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Servo {
     first_gain: f64,
     gain: f64,

@@ -1,5 +1,7 @@
 //! Keeps the real robot with the ideal one.
 
+use serde::{Deserialize, Serialize};
+
 use super::servo::{Demand, Servo};
 use super::watchdog::{Trouble, Watchdog};
 use super::{EndReason, MotorCommand};
@@ -16,6 +18,7 @@ const MOST_STEERING: f64 = 0.2;
 const MOTOR_LAG: f64 = 0.06;
 const BOARD_LOOP_LAG: f64 = 0.12;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Tracking {
     pub geometry: Geometry,
     max_speed: f64,
@@ -127,13 +130,13 @@ impl Tracking {
         let ideal = self.speed.scaled(self.pace * seconds);
         let rolled = new.travel.minus(last.travel);
         let onward = if self.straight {
-            self.turned.cos()
+            libm::cos(self.turned)
         } else {
             1.0
         };
         self.ahead += ideal.mean() - rolled.mean() * onward;
         self.turned += self.geometry.turn(ideal) - (new.turned - last.turned);
-        self.aside += rolled.mean() * self.turned.sin();
+        self.aside += rolled.mean() * libm::sin(self.turned);
         self.measured = new.speed;
         self.servos
             .as_mut()

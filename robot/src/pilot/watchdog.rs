@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// Seconds over which a wheel's speed against its motor is taken. Two such spells convict it.
 const CONTRARY_SPELL: f64 = 0.15;
 
@@ -11,7 +13,7 @@ pub(super) enum Trouble {
     Reversed,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Watchdog {
     stall_time: f64,
     /// Metres that are more than backlash and the rounding of ticks.
@@ -24,7 +26,7 @@ pub(super) struct Watchdog {
 }
 
 /// How long something has gone on, and how far the wheel went the right way meanwhile.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Spell {
     seconds: f64,
     progress: f64,

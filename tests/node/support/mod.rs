@@ -7,6 +7,7 @@ mod node;
 mod proxy;
 mod pty;
 mod socket;
+mod studio;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ pub use node::{Node, trundle};
 pub use proxy::{Network, Proxy};
 pub use pty::Pty;
 pub use socket::Socket;
+pub use studio::Studio;
 
 /// Polls until `probe` gives something. The limit only keeps a failure from hanging.
 #[track_caller]

@@ -11,6 +11,7 @@ mod recording;
 mod systemd;
 mod telemetry;
 
+use std::io::{IsTerminal, stderr};
 use std::rc::Rc;
 
 use anyhow::anyhow;
@@ -43,16 +44,20 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     node.run_until(told_to_end).await
 }
 
-/// Catches SIGTERM, SIGHUP and Ctrl-C from now on. The future ends at the first of them.
+/// Catches SIGTERM, Ctrl-C and the loss of the terminal from now on. The future ends at the first of them.
 pub fn end_signal() -> std::io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    // Under nohup, stderr is no terminal and the signal must stay ignored.
+    let mut hangup = stderr()
+        .is_terminal()
+        .then(|| signal(SignalKind::hangup()))
+        .transpose()?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
+            Some(()) = async { hangup.as_mut()?.recv().await } => {}
         }
     })
 }

@@ -8,6 +8,7 @@ mod recent;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::TryFutureExt;
 use futures::channel::oneshot;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -35,12 +36,24 @@ pub enum Origin {
 }
 
 /// A command as it arrived.
+#[derive(Clone)]
 pub struct Request {
     pub name: String,
     /// A JSON object of arguments.
     pub payload: Bytes,
     pub origin: Origin,
     pub retained: bool,
+}
+
+impl Request {
+    /// The reply to a command that is not passed on.
+    pub fn refusal(self, why: &str) -> Reply {
+        Reply::new(
+            language::parse(&self.name, &self.payload).id,
+            self.name,
+            Err(why.into()),
+        )
+    }
 }
 
 /// What a command came to: members to add to its reply, or the reason for refusing it.
@@ -89,17 +102,11 @@ pub struct CommandPort(pub ActorPublisher<Input>);
 impl CommandPort {
     /// Queues a command at once. The future gives its reply.
     pub fn submit(&self, request: Request) -> impl Future<Output = Reply> + use<> {
-        let (name, payload) = (request.name.clone(), request.payload.clone());
         let (answer, reply) = oneshot::channel();
-        if language::is_stop(&name) || has_room_to_spare(&self.0) {
-            self.0.push(Input::Request(request, answer));
+        if language::is_stop(&request.name) || has_room_to_spare(&self.0) {
+            self.0.push(Input::Request(request.clone(), answer));
         }
-        async move {
-            reply.await.unwrap_or_else(|_| {
-                let busy = "the node could not take the command; send it again";
-                Reply::new(language::parse(&name, &payload).id, name, Err(busy.into()))
-            })
-        }
+        reply.unwrap_or_else(|_| request.refusal("the node is busy or restarting; send it again"))
     }
 
     /// Reports that a link is gone, which ends the motion that it ordered.

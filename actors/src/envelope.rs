@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use trundle_streams::{Clock, Time};
 
 use crate::{Identity, WallTime};
 
@@ -48,6 +49,7 @@ pub struct Envelope {
     buffer: Vec<u8>,
     fixed: usize,
     seq: u64,
+    clock: Clock,
 }
 
 impl Envelope {
@@ -58,6 +60,7 @@ impl Envelope {
             fixed: buffer.len(),
             buffer,
             seq: 0,
+            clock: identity.clock,
         }
     }
 
@@ -66,12 +69,18 @@ impl Envelope {
         format!(r#"{{"node":"{id}","boot":"{boot}","seq":"#)
     }
 
-    /// The next message. `members` appends the rest of the object, such as `"data":{}`.
-    pub fn seal(&mut self, topic: Arc<str>, members: impl FnOnce(&mut Vec<u8>)) -> Message {
+    /// The next message, with `made` as its `ts`. `members` appends the rest of the object, such as `"data":{}`.
+    pub fn seal(
+        &mut self,
+        topic: Arc<str>,
+        made: Time,
+        members: impl FnOnce(&mut Vec<u8>),
+    ) -> Message {
         let now = WallTime::now();
+        let ts = now.ms - (self.clock.now() - made).as_millis() as i64;
         self.seq += 1;
         self.buffer.truncate(self.fixed);
-        write!(self.buffer, r#"{},"ts":{},"#, self.seq, now.ms).expect("a Vec takes any write");
+        write!(self.buffer, r#"{},"ts":{},"#, self.seq, ts).expect("a Vec takes any write");
         members(&mut self.buffer);
         self.buffer.push(b'}');
         Message {
@@ -89,9 +98,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_record_that_was_held_back_keeps_the_time_of_its_arrival() {
+        let identity = Identity::start("r1");
+        let an_hour_ago = Time::from_nanos(-3_600_000_000_000);
+        let message = Envelope::new(&identity)
+            .seal("t".into(), an_hour_ago, |out| out.extend(br#""data":0"#));
+        let sent: Value = serde_json::from_slice(&message.payload).unwrap();
+        assert_eq!(
+            (WallTime::now().ms - sent["ts"].as_i64().unwrap() + 1000) / 60_000,
+            60
+        );
+    }
+
+    #[test]
     fn a_clock_jump_moves_only_the_envelopes_ts() {
         let mut envelope = Envelope::new(&Identity::start("r1"));
-        let mut message = envelope.seal("t".into(), |out| out.extend(br#""data":{"a":1,"ts":5}"#));
+        let mut message = envelope.seal("t".into(), Time::ZERO, |out| {
+            out.extend(br#""data":{"a":1,"ts":5}"#)
+        });
         let before: Value = serde_json::from_slice(&message.payload).unwrap();
         let lead = message.lead.unwrap();
 

@@ -7,6 +7,7 @@ mod commands;
 mod config;
 mod connection;
 mod link;
+mod probes;
 mod telemetry;
 
 pub use commands::{MqttCommands, MqttCommandsPorts};

@@ -83,7 +83,7 @@ impl Firmware {
     }
 
     pub fn run(&mut self, options: &Options, body: &mut Body, now: Duration, out: &mut Vec<u8>) {
-        if self.motors_off_at.take_if(|at| now >= *at).is_some() {
+        if self.motors_off_at.take_if(|at| now >= *at).is_some() && options.motor_timeout {
             self.stop_motors(body);
         }
         if now < self.due {

@@ -25,6 +25,8 @@ pub struct Options {
     pub dead_zone: f64,
     /// The motors' time constant.
     pub motor_lag: Duration,
+    /// Whether the board stops its motors when commands cease. Without it, only the node can.
+    pub motor_timeout: bool,
     /// A light line on a dark floor, instead of the reverse.
     pub light_line: bool,
     /// A symlink that [`Simulator`](crate::Simulator) keeps pointing at its pty across replugs.
@@ -47,6 +49,7 @@ impl Default for Options {
             mismatch: 0.1,
             dead_zone: 0.1,
             motor_lag: Duration::from_millis(60),
+            motor_timeout: true,
             light_line: false,
             link: None,
         }

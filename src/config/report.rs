@@ -51,10 +51,21 @@ fn render(name: &str, text: &str, mistakes: Vec<(String, Option<Range<usize>>)>)
     } else {
         GraphicalTheme::none()
     };
-    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    let handler = GraphicalReportHandler::new_themed(theme)
+        .with_wrap_lines(false)
+        .with_context_lines(0);
     let shown: String = text.split_inclusive('\n').map(hide_secrets).collect();
     let mut out = format!("{name} is not a valid config\n");
-    for (message, span) in mistakes {
+    for (mut message, span) in mistakes {
+        // serde quotes a value of the wrong type.
+        if span
+            .clone()
+            .is_some_and(|span| shown.get(span.clone()) != text.get(span))
+            && let Some((start, end)) = message.find('"').zip(message.rfind('"'))
+            && message.starts_with("invalid ")
+        {
+            message.replace_range(start..=end, "***");
+        }
         let line = span.as_ref().map(|span| {
             text.bytes()
                 .take(span.start)
@@ -78,7 +89,10 @@ fn render(name: &str, text: &str, mistakes: Vec<(String, Option<Range<usize>>)>)
 fn hide_secrets(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
     let after_key = [
-        "password",
+        "pass",
+        "api-key",
+        "api_key",
+        "apikey",
         "token",
         "secret",
         "authorization",

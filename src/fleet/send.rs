@@ -88,6 +88,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let one = Some(node.as_str()).filter(|node| *node != "all");
     let listener = Listener::connect(broker.broker()?, one, &["status", "reply", "event"]).await?;
     let mut arguments = Map::from_iter(arguments);
+    // A repeated id gets its old reply, and no new event would ever come.
+    ensure!(
+        !wait || !arguments.contains_key("id"),
+        "--wait chooses its own `id`"
+    );
     arguments.entry("id").or_insert(new_id().into());
     let began = Instant::now();
     let mut exchange = Exchange {
@@ -150,6 +155,9 @@ impl Exchange {
         loop {
             let awaited = self.nodes.is_empty()
                 || !self.having(&[Progress::Silent, Progress::Asked]).is_empty();
+            // A status can be out of date, and a stop has been sent regardless.
+            let awaited = awaited
+                || (is_stop(&self.command) && !self.having(&[Progress::Offline]).is_empty());
             let moving = !self.having(&[Progress::Moving]).is_empty();
             tokio::select! {
                 heard = self.listener.next() => self.hear(heard?)?,

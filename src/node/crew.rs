@@ -25,20 +25,21 @@ const STOP_WITHIN: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Motors,
-    Commands,
     Control,
     Source,
     Peripheral,
     Analytics,
     Sink,
     Disk,
+    /// Outlasts the rest, so that an emergency stop still latches during a shutdown.
+    Commands,
     /// Tells the hub whether the node is online, so it goes last.
     Status,
 }
 
 impl Role {
     fn is_control(self) -> bool {
-        self <= Self::Control
+        matches!(self, Self::Motors | Self::Control | Self::Commands)
     }
 }
 

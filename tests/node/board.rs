@@ -52,11 +52,11 @@ fn an_unplug_fails_health_and_a_replug_on_another_pty_keeps_the_pose() {
     rig.robot.unplug();
     rig.node.wait_for_reason("no such device");
     assert_eq!(rig.node.get("/health").0, 503);
-    assert_eq!(
+    wait_until("motion to be refused", || {
         rig.hub
-            .command("drive", json!({"linear": 0.1, "angular": 0}))["command"],
-        "drive"
-    );
+            .command("drive", json!({"linear": 0.1, "angular": 0}))["ok"]
+            == false
+    });
 
     rig.robot.replug().unwrap();
     rig.node.wait_for_status("ok");

@@ -74,11 +74,13 @@ fn a_config_error_shows_its_line_its_cause_and_the_nearest_name() {
 fn a_misplaced_password_is_not_repeated_in_the_error() {
     for config in [
         "[mqtt]\npassword = \"hunter2\"\n",
+        "[mqtt]\npass = \"hunter2\"\n",
+        "[source.web]\nhttp = { url = \"http://a\", headers = \"Authorization: hunter2\" }\n",
         "[mqtt]\nurl = \"mqtt://me:hunter2@hub\"\n",
     ] {
         let said = complaint(config);
         assert!(
-            said.contains("password_file") && !said.contains("hunter2"),
+            said.contains("line 2") && !said.contains("hunter2"),
             "{said}"
         );
     }

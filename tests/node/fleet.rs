@@ -109,7 +109,7 @@ fn send_to_all_lists_who_answered_and_who_did_not() {
     );
 
     gone.end(Signal::SIGTERM);
-    let (succeeded, lines, said) = send(rig.broker.port, "all estop --timeout 30s");
+    let (succeeded, lines, said) = send(rig.broker.port, "all estop --timeout 5s");
     assert!(
         !succeeded && said.contains("done: r1, r2; no answer: r3"),
         "{said}"

@@ -5,7 +5,7 @@ use serde_json::json;
 use trundle_robot::Protocol;
 use trundle_sim::{Fault, Options, Side};
 
-use crate::support::{Broker, Network, Proxy, Rig, wait_for, wait_until};
+use crate::support::{Broker, Network, Node, Proxy, Rig, wait_for, wait_until};
 
 const REPLY: &str = "trundle/r1/reply";
 const DRIVE: &str = r#"{"linear": 0.2, "angular": 0}"#;
@@ -78,10 +78,10 @@ fn estop_works_from_all_and_latches_across_a_kill_until_release() {
 }
 
 #[test]
-fn estop_overtakes_queued_motion_and_a_flood_cannot_shut_it_out() {
+fn an_estop_behind_a_flood_of_motions_latches_and_all_are_answered() {
     let rig = Rig::start("");
     rig.node.signal(Signal::SIGSTOP);
-    for _ in 0..300 {
+    for _ in 0..900 {
         rig.hub
             .publish("trundle/r1/cmd/move", r#"{"distance": 50}"#);
     }
@@ -92,7 +92,7 @@ fn estop_overtakes_queued_motion_and_a_flood_cannot_shut_it_out() {
         reply["command"] == "estop" && reply["ok"] == true
     });
     wait_until("every command to be answered", || {
-        rig.hub.heard(REPLY).len() == 301
+        rig.hub.heard(REPLY).len() == 901
     });
     rig.assert_comes_to_rest();
 }
@@ -147,6 +147,32 @@ fn a_motion_ends_with_its_link_and_commands_sent_meanwhile_never_run() {
 }
 
 #[test]
+fn what_waited_out_a_freeze_starts_no_motion_but_its_estop_latches() {
+    let (rig, _proxy) = rig_behind_proxy("");
+    let clock = Node::start("");
+    let uptime = || clock.health()["uptime_ms"].as_u64().unwrap();
+    for (freeze_ms, topic) in [
+        (1000, "trundle/r1/cmd/drive"),
+        (2500, "trundle/r1/cmd/estop"),
+    ] {
+        rig.node.wait_for_status("ok");
+        rig.hub.forget();
+        rig.node.signal(Signal::SIGSTOP);
+        rig.hub.publish(topic, DRIVE);
+        let thaw = uptime() + freeze_ms;
+        wait_until("the freeze to have lasted", || uptime() > thaw);
+        rig.node.signal(Signal::SIGCONT);
+        let reply = rig.hub.wait(REPLY, |_| true);
+        assert!(
+            reply["command"] == "estop" || reply["error"].as_str().unwrap().contains("lagging"),
+            "{reply}"
+        );
+    }
+    assert!(rig.node.path("state/estop").exists());
+    assert_eq!(rig.robot.pose().x, 0.0);
+}
+
+#[test]
 fn a_setting_lets_a_motion_finish_without_its_link() {
     let (rig, proxy) = rig_behind_proxy("[safety]\non_link_loss = \"finish\"\n");
     rig.set_off("move", json!({"distance": 0.4, "speed": 0.2}));
@@ -159,18 +185,15 @@ fn a_setting_lets_a_motion_finish_without_its_link() {
 #[test]
 fn a_stalled_wheel_a_reversed_wheel_and_a_lost_board_each_end_the_motion() {
     let rig = Rig::start("");
-    for fault in [
-        Fault::Stall(Side::Left),
-        Fault::Reversed(Side::Right),
-        Fault::Reset,
-    ] {
+    let faults = [
+        (Fault::Stall(Side::Left), "stalled"),
+        (Fault::Reversed(Side::Right), "reversed"),
+        (Fault::Reset, "board_reset"),
+    ];
+    for (fault, reason) in faults {
         rig.set_off_for_long();
-        rig.hub.forget();
         rig.robot.inject(fault);
-        let event = rig
-            .hub
-            .wait("trundle/r1/event", |event| event["event"] == "motion_ended");
-        assert_ne!(event["reason"], "done");
+        rig.wait_for_end(reason);
         rig.robot.mend();
         rig.assert_comes_to_rest();
     }

@@ -163,10 +163,12 @@ impl Outputs {
             // Sealed once, for one `seq`, and copied only if another sink follows.
             let mut sealed = || {
                 let message = kept.take().unwrap_or_else(|| {
-                    route.envelope.seal(route.topic.clone(), |out| {
-                        out.extend(br#""data":"#);
-                        record.write_json(out);
-                    })
+                    route
+                        .envelope
+                        .seal(route.topic.clone(), record.time(), |out| {
+                            out.extend(br#""data":"#);
+                            record.write_json(out);
+                        })
                 });
                 kept = (left > 0).then(|| message.clone());
                 message

@@ -196,7 +196,7 @@ impl Commands {
 
 fn order<T>(actor: &ActorPublisher<Order<T>>, what: T) -> Result<PendingOutcome, String> {
     if !has_room_to_spare(actor) {
-        return Err("too many commands are waiting".into());
+        return Err("too many commands are waiting; send it again with a new `id`".into());
     }
     let (answer, outcome) = oneshot::channel();
     actor.push(Order {

@@ -36,8 +36,6 @@ pub struct HomeAssistant {
     entities: Vec<Entity>,
     connection: Connection<Arc<str>>,
     monitor: Monitor,
-    /// In health from the first refusal until the next session tries everything again.
-    refusals: Option<Check>,
     /// What the broker should hold, by topic.
     retained: BTreeMap<Arc<str>, Bytes>,
     /// The topics to publish. One that is not in `retained` is cleared.
@@ -61,7 +59,6 @@ impl HomeAssistant {
         Self {
             connection: Connection::new(ports.broker, session, Some(check)),
             monitor: ports.monitor,
-            refusals: None,
             retained: entities.iter().map(config).collect(),
             unsent: BTreeSet::new(),
             entities,
@@ -75,9 +72,8 @@ impl HomeAssistant {
                 // A broker that has restarted may have forgotten everything.
                 LinkEvent::Up => self.unsent.extend(self.retained.keys().cloned()),
                 LinkEvent::Message(config) => self.withdraw_if_stale(&config),
-                LinkEvent::Verdict(topic, Err(why)) => self.report_refusal(&topic, &why),
-                LinkEvent::Down(_) => self.refusals.take().iter().for_each(Check::remove),
-                LinkEvent::Verdict(_, Ok(())) | LinkEvent::Progress => {}
+                LinkEvent::Verdict(topic, Err(why)) => self.connection.report_refusal(&topic, &why),
+                LinkEvent::Down(_) | LinkEvent::Verdict(_, Ok(())) | LinkEvent::Progress => {}
             }
         }
         cx.waker().wake_by_ref();
@@ -95,7 +91,7 @@ impl HomeAssistant {
                 tag: Some(topic.clone()),
             });
             if let Err(why) = published {
-                self.report_refusal(&topic, &why);
+                self.connection.report_refusal(&topic, &why);
             }
         }
     }
@@ -105,14 +101,6 @@ impl HomeAssistant {
         let topic = String::from_utf8_lossy(topic);
         if !payload.is_empty() && !self.retained.contains_key(&*topic) {
             self.unsent.insert(topic.into());
-        }
-    }
-
-    fn report_refusal(&mut self, topic: &str, why: &str) {
-        if self.refusals.is_none() {
-            let check = self.monitor.check("home_assistant_refusals", Status::Ok);
-            check.degraded(format!("a message to {topic} was refused: {why}"));
-            self.refusals = Some(check);
         }
     }
 }

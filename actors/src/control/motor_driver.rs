@@ -80,7 +80,9 @@ impl MotorDriver {
         // A motion never outlives a restart, even one that was only queued.
         while let Some(order) = ports.orders.try_next() {
             order.obey(|order| match order {
-                MotorOrder::Start { .. } => Err("MotorDriver was restarting; send it again".into()),
+                MotorOrder::Start { .. } => {
+                    Err("MotorDriver was restarting; send it again with a new `id`".into())
+                }
                 _ => Ok(Map::new()),
             });
         }

@@ -41,7 +41,9 @@ impl Monitor {
         let log = &mut *lock(&self.0.events);
         let message = log
             .envelope
-            .seal(log.topic.clone(), |out| out.extend(inside_braces));
+            .seal(log.topic.clone(), self.identity().clock.now(), |out| {
+                out.extend(inside_braces)
+            });
         if log.recent.len() == KEPT {
             log.recent.pop_front();
         }

@@ -1,6 +1,7 @@
 //! Takes commands from the hub, publishes their replies, and keeps the retained status true.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use serde_json::json;
 use trundle_streams::{Alarm, spawn_poll};
 
 use super::{Broker, Connection, Incoming, LinkEvent, Outgoing, Session, linger};
-use crate::command::{CommandPort, Estop, Origin, Reply, Request};
+use crate::command::{CommandPort, Estop, Origin, Reply, Request, is_motion};
 use crate::monitor::{Counter, Monitor, Status};
 use crate::outbox;
 
@@ -37,15 +38,15 @@ pub struct MqttCommandsPorts {
 
 pub struct MqttCommands {
     ports: MqttCommandsPorts,
-    connection: Connection<()>,
+    connection: Connection<Arc<str>>,
     awaited: FuturesUnordered<LocalBoxFuture<'static, Reply>>,
     replies: VecDeque<Bytes>,
     status: Bytes,
     /// What the broker holds: after a lost link, the will.
     status_sent: Bytes,
     next_review: Alarm,
-    reply_topic: String,
-    status_topic: String,
+    reply_topic: Arc<str>,
+    status_topic: Arc<str>,
     leaving: bool,
     dropped: Counter,
 }
@@ -74,8 +75,8 @@ impl MqttCommands {
             status: OFFLINE,
             status_sent: OFFLINE,
             next_review,
-            reply_topic: identity.topic("reply"),
-            status_topic: identity.topic("status"),
+            reply_topic: identity.topic("reply").into(),
+            status_topic: identity.topic("status").into(),
             leaving: false,
             dropped: monitor.counter(
                 "mqtt_replies_dropped",
@@ -99,7 +100,7 @@ impl MqttCommands {
                     // The command goes first: reading on would cost it a system call or two.
                     break;
                 }
-                LinkEvent::Verdict((), Err(_)) => drop(self.dropped.inc()),
+                LinkEvent::Verdict(topic, Err(why)) => self.refused(&topic, &why),
                 LinkEvent::Down(_) if self.leaving => {
                     ctx.stop();
                     return Poll::Pending;
@@ -108,9 +109,10 @@ impl MqttCommands {
                     self.ports.commands.link_down(Origin::Mqtt);
                     (self.status, self.status_sent) = (OFFLINE, OFFLINE);
                 }
-                LinkEvent::Verdict((), Ok(())) | LinkEvent::Progress => {}
+                LinkEvent::Verdict(_, Ok(())) | LinkEvent::Progress => {}
             }
-            if self.leaving && self.status_sent == OFFLINE && self.connection.is_idle() {
+            let all_said = self.awaited.is_empty() && self.status_sent == OFFLINE;
+            if self.leaving && all_said && self.connection.is_idle() {
                 self.connection.disconnect();
             }
         }
@@ -128,13 +130,18 @@ impl MqttCommands {
     ) {
         let topic = String::from_utf8_lossy(&topic);
         let name = topic.splitn(4, '/').nth(3).unwrap_or_default().to_owned();
-        let reply = self.ports.commands.submit(Request {
+        let request = Request {
             name,
             payload,
             origin: Origin::Mqtt,
             retained,
-        });
-        self.awaited.push(reply.boxed_local());
+        };
+        if self.connection.is_lagging() && is_motion(&request.name, &request.payload) {
+            self.queue(&request.refusal("the link is lagging, so the motion may be stale"));
+        } else {
+            self.awaited
+                .push(self.ports.commands.submit(request).boxed_local());
+        }
     }
 
     fn queue(&mut self, reply: &Reply) {
@@ -159,19 +166,21 @@ impl MqttCommands {
             } else {
                 return;
             };
-            if self
-                .connection
-                .publish(Outgoing {
-                    topic,
-                    payload,
-                    retain,
-                    tag: Some(()),
-                })
-                .is_err()
-            {
-                self.dropped.inc();
+            let (topic, tag) = (topic.clone(), Some(topic.clone()));
+            if let Err(why) = self.connection.publish(Outgoing {
+                topic: &topic,
+                payload,
+                retain,
+                tag,
+            }) {
+                self.refused(&topic, &why);
             }
         }
+    }
+
+    fn refused(&mut self, topic: &str, why: &str) {
+        self.dropped.inc();
+        self.connection.report_refusal(topic, why);
     }
 
     /// Looks at how the node is, and publishes that if it has changed.

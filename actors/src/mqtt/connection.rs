@@ -7,14 +7,17 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep};
 use trundle_streams::Backoff;
 
-use super::Broker;
 use super::link::{Failure, Link, LinkEvent, Outgoing, Session};
+use super::{Broker, REFUSAL_SHOWN};
 use crate::monitor::{Check, Status};
 
 /// A session that lasts this long clears the backoff and any suspicion of a clash.
 const STEADY: Duration = Duration::from_secs(10);
 /// So many short sessions in a row, each closed by the broker, look like a clash of ids.
 const EVICTIONS: u32 = 3;
+const PROBES_PER_TIMEOUT: u32 = 8;
+/// What has already arrived on a link that is given up is still read, in case it holds a stop.
+const READ_OVERDUE: usize = 1000;
 
 /// Sessions with one broker, one after another.
 pub struct Connection<Tag> {
@@ -23,7 +26,10 @@ pub struct Connection<Tag> {
     check: Option<Check>,
     link: Option<Link<Tag>>,
     up_since: Option<Instant>,
-    heard: Instant,
+    /// Events read since the link fell behind by its timeout.
+    read_overdue: usize,
+    /// The latest refusal by the broker, and when health may forget it.
+    refusal: Option<(String, Instant)>,
     evictions: u32,
     backoff: Backoff,
     /// While down, the next attempt. While up, the next look at the link, if one is needed.
@@ -39,7 +45,8 @@ impl<Tag> Connection<Tag> {
             check,
             link: None,
             up_since: None,
-            heard: Instant::now(),
+            read_overdue: 0,
+            refusal: None,
             evictions: 0,
             backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(5)),
             timer: None,
@@ -66,6 +73,33 @@ impl<Tag> Connection<Tag> {
         self.link.as_mut().ok_or("not connected")?.publish(message)
     }
 
+    /// Whether the message just read may have been on its way for so long that it must not start
+    /// a motion: with the usual timeout, for over half a second more than a sound link shows.
+    pub fn is_lagging(&self) -> bool {
+        self.lag() > self.broker.link_timeout * 3 / PROBES_PER_TIMEOUT
+    }
+
+    fn lag(&self) -> Duration {
+        let link = self
+            .link
+            .as_ref()
+            .filter(|_| self.session.probed && self.is_up());
+        link.map_or(Duration::ZERO, |link| link.probes.lag())
+    }
+
+    /// Shows in health, for a while, that the broker would not take a message.
+    pub fn report_refusal(&mut self, topic: &str, why: &str) {
+        // Some releases of Mosquitto hang up after each refusal, which is no eviction.
+        self.evictions = 0;
+        if self.refusal.is_none() {
+            let words = format!("a message to {topic} was refused: {why}");
+            self.refusal = Some((words, Instant::now() + REFUSAL_SHOWN));
+            self.look_at_link();
+        } else if let Some((_, until)) = &mut self.refusal {
+            *until = Instant::now() + REFUSAL_SHOWN;
+        }
+    }
+
     /// Takes leave of the broker. A [`LinkEvent::Down`] follows, which health does not hear of.
     pub fn disconnect(&mut self) {
         self.check = None;
@@ -74,10 +108,6 @@ impl<Tag> Connection<Tag> {
 
     /// The next event. Nothing is sent or received unless this is polled.
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<LinkEvent<Tag>> {
-        // First, so that commands which waited out a freeze of this process are never read.
-        if self.is_up() && self.session.probed && self.heard.elapsed() > self.broker.link_timeout {
-            return Poll::Ready(self.fail(Failure::Other("the broker does not answer".into())));
-        }
         while self
             .timer
             .as_mut()
@@ -92,20 +122,21 @@ impl<Tag> Connection<Tag> {
         let link = self
             .link
             .get_or_insert_with(|| Link::connect(&self.broker, &self.session));
-        let event = ready!(link.poll(cx));
-        if link.heard && self.session.probed {
-            self.heard = Instant::now();
+        let event = link.poll(cx);
+        self.read_overdue = if self.lag() > self.broker.link_timeout {
+            self.read_overdue + 1
+        } else {
+            0
+        };
+        if self.read_overdue > if event.is_pending() { 0 } else { READ_OVERDUE } {
+            return Poll::Ready(self.fail(Failure::Other("the broker does not answer".into())));
         }
+        let event = ready!(event);
         Poll::Ready(match event {
             Ok(LinkEvent::Up) => {
                 self.up_since = Some(Instant::now());
                 self.look_at_link();
                 LinkEvent::Up
-            }
-            // Some releases of Mosquitto hang up after each refusal, which is no eviction.
-            Ok(refusal @ LinkEvent::Verdict(_, Err(_))) => {
-                self.evictions = 0;
-                refusal
             }
             Ok(event) => event,
             Err(failure) => self.fail(failure),
@@ -113,7 +144,7 @@ impl<Tag> Connection<Tag> {
     }
 
     fn look_at_link(&mut self) {
-        let (Some(link), Some(since)) = (&self.link, self.up_since) else {
+        let (Some(link), Some(since)) = (&mut self.link, self.up_since) else {
             return;
         };
         let steady = since.elapsed() >= STEADY;
@@ -121,10 +152,13 @@ impl<Tag> Connection<Tag> {
             self.evictions = 0;
             self.backoff.reset();
         }
+        self.refusal.take_if(|(_, until)| *until <= Instant::now());
         if self.session.probed {
             link.probe();
-            self.timer = Some(Box::pin(sleep(self.broker.link_timeout / 4)));
-        } else if !steady {
+            self.timer = Some(Box::pin(sleep(
+                self.broker.link_timeout / PROBES_PER_TIMEOUT,
+            )));
+        } else if !steady || self.refusal.is_some() {
             self.timer = Some(Box::pin(sleep(STEADY)));
         }
         match self.clash() {
@@ -169,7 +203,11 @@ impl<Tag> Connection<Tag> {
 
     fn report(&self, status: Status, detail: &str) {
         if let Some(check) = &self.check {
-            check.set(status, format!("{}: {detail}", self.broker));
+            let broker = &self.broker;
+            match &self.refusal {
+                Some((refusal, _)) => check.degraded(format!("{broker}: {detail}; {refusal}")),
+                None => check.set(status, format!("{broker}: {detail}")),
+            }
         }
     }
 }

@@ -22,6 +22,7 @@ use rumqttc::v5::{AsyncClient, ConnectionError, Event, EventLoop, MqttOptions, S
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
 
 use super::Broker;
+use super::probes::Probes;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// The broker withholds anything larger. Far above any payload limit, so that those get a reason.
@@ -92,8 +93,7 @@ pub(super) struct Link<Tag> {
     unacknowledged: u16,
     window: u16,
     max_outgoing: usize,
-    /// Whether the last event came from the broker.
-    pub(super) heard: bool,
+    pub(super) probes: Probes,
 }
 
 impl<Tag> Link<Tag> {
@@ -106,6 +106,10 @@ impl<Tag> Link<Tag> {
             .set_keep_alive(KEEP_ALIVE)
             .set_max_packet_size(Some(MAX_INCOMING))
             .set_outgoing_inflight_upper_limit(MAX_UNACKNOWLEDGED);
+        if session.probed {
+            // Otherwise the broker would hold commands back while it answers later probes.
+            options.set_receive_maximum(Some(u16::MAX));
+        }
         if let Some(span) = session.kept_for {
             // rumqttc would acknowledge messages that it has read and nobody has yet taken.
             options
@@ -140,7 +144,7 @@ impl<Tag> Link<Tag> {
             unacknowledged: 0,
             window: MAX_UNACKNOWLEDGED,
             max_outgoing: usize::MAX,
-            heard: false,
+            probes: Probes::new(),
         }
     }
 
@@ -181,8 +185,10 @@ impl<Tag> Link<Tag> {
     }
 
     /// Asks for an answer. rumqttc pings at most every 5 s, and this needs no rights on any topic.
-    pub(super) fn probe(&self) {
-        let _ = self.client.try_unsubscribe("trundle/probe");
+    pub(super) fn probe(&mut self) {
+        if self.client.try_unsubscribe("trundle/probe").is_ok() {
+            self.probes.sent();
+        }
     }
 
     /// Ends the session without the will, once all that was published has been written.
@@ -192,7 +198,6 @@ impl<Tag> Link<Tag> {
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<LinkEvent<Tag>, Failure>> {
         let event = ready!(self.events.poll_next_unpin(cx)).expect("the event loop never ends");
-        self.heard = matches!(event, Ok(Event::Incoming(_)));
         Poll::Ready(match event.map_err(diagnose)? {
             Event::Incoming(packet) => self.receive(packet),
             Event::Outgoing(rumqttc::Outgoing::Publish(id)) => {
@@ -209,7 +214,12 @@ impl<Tag> Link<Tag> {
 
     fn receive(&mut self, packet: Packet) -> Result<LinkEvent<Tag>, Failure> {
         Ok(match packet {
+            Packet::UnsubAck(_) => {
+                self.probes.answered();
+                LinkEvent::Progress
+            }
             Packet::ConnAck(welcome) => {
+                self.probes = Probes::new();
                 if let Some(limits) = welcome.properties {
                     self.window = limits
                         .receive_max

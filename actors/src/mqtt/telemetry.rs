@@ -5,11 +5,11 @@ use std::task::{self, Poll};
 
 use actix::{Actor, ActorContext, Context, Running};
 use futures::StreamExt;
-use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive, spawn_poll};
+use trundle_streams::{ActorSubscriber, Receive, spawn_poll};
 
-use super::{Broker, Connection, LinkEvent, Outgoing, REFUSAL_SHOWN, Session, linger};
+use super::{Broker, Connection, LinkEvent, Outgoing, Session, linger};
 use crate::Message;
-use crate::monitor::{Check, Counter, Monitor, Status};
+use crate::monitor::{Counter, Monitor, Status};
 use crate::outbox::{Lane, Ticket};
 
 /// Events handled before the other actors on the thread get a turn.
@@ -28,13 +28,10 @@ pub struct MqttPorts {
 
 pub struct Mqtt {
     ports: MqttPorts,
-    clock: Clock,
     connection: Connection<(Ticket, Arc<str>)>,
     /// Whether the link has failed and is not back. QoS 0 waits only for the first attempt.
     offline: bool,
     leaving: bool,
-    refusals: Option<Check>,
-    forget_refusals: Alarm,
     published: Counter,
     published_bytes: Counter,
     dropped: Counter,
@@ -57,14 +54,9 @@ impl Mqtt {
         };
         let check = monitor.check("broker", Status::Degraded);
         Self {
-            clock: identity.clock,
             connection: Connection::new(broker.clone(), session, Some(check)),
             offline: false,
             leaving: false,
-            refusals: None,
-            forget_refusals: Alarm::new(identity.clock, ctx, |mqtt, _| {
-                mqtt.refusals.take().iter().for_each(Check::remove)
-            }),
             published: monitor.counter(
                 "mqtt_published",
                 "Messages sent to the broker, resends included",
@@ -157,13 +149,7 @@ impl Mqtt {
             Some(ticket) => self.ports.lane.refuse(ticket),
             None => drop(self.dropped.inc()),
         }
-        if self.refusals.is_none() {
-            let check = self.ports.monitor.check("broker_refusals", Status::Ok);
-            check.degraded(format!("a message to {topic} was refused: {why}"));
-            self.refusals = Some(check);
-        }
-        self.forget_refusals
-            .set(Some(self.clock.now() + REFUSAL_SHOWN));
+        self.connection.report_refusal(topic, why);
     }
 
     fn poll_qos0(&mut self, cx: &mut task::Context<'_>) -> Option<Message> {
@@ -195,6 +181,5 @@ impl Receive<Message> for Mqtt {
 impl Drop for Mqtt {
     fn drop(&mut self) {
         self.ports.lane.rewind();
-        self.refusals.iter().for_each(Check::remove);
     }
 }

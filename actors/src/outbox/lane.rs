@@ -6,17 +6,20 @@ use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use futures::channel::oneshot;
 use tokio::sync::Notify;
-use tokio::time::timeout_at;
+use tokio::time::{timeout, timeout_at};
 use trundle_streams::{ActorPublisher, Clock, Time};
 
-use super::Id;
 use super::actor::{Job, dropped};
 use super::queue::{Queue, Ticket};
-use crate::monitor::{Counter, Monitor};
+use super::{Done, Id};
+use crate::monitor::{Counter, Monitor, Status};
 use crate::{Message, WallTime};
+
+const DISK_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Opens the lanes of the sinks on one thread.
 pub struct Lanes {
@@ -47,7 +50,10 @@ impl Lanes {
             work_sooner: Notify::new(),
             dropped: dropped(&self.monitor, name, "no_disk"),
         }));
-        actix::spawn(lane.clone().run_errands(self.jobs.clone()));
+        actix::spawn(
+            lane.clone()
+                .run_errands(self.jobs.clone(), self.monitor.clone()),
+        );
         lane
     }
 }
@@ -145,7 +151,7 @@ impl Lane {
         result
     }
 
-    async fn run_errands(self, jobs: ActorPublisher<Job>) {
+    async fn run_errands(self, jobs: ActorPublisher<Job>, monitor: Monitor) {
         let Shared {
             name,
             queue,
@@ -164,7 +170,7 @@ impl Lane {
                     errand,
                     done,
                 });
-                let done = answer.await.unwrap_or_default();
+                let done = await_disk(answer, &monitor).await;
                 self.change(|queue, now| queue.done(done, now));
                 sink.borrow().wake_by_ref();
                 continue;
@@ -176,4 +182,16 @@ impl Lane {
             }
         }
     }
+}
+
+/// A disk that hangs gives no error, so health hears of it from here.
+async fn await_disk(mut answer: oneshot::Receiver<Done>, monitor: &Monitor) -> Done {
+    if let Ok(done) = timeout(DISK_PATIENCE, &mut answer).await {
+        return done.unwrap_or_default();
+    }
+    let check = monitor.check("outbox_disk", Status::Ok);
+    check.degraded("the disk does not answer, so messages are not being saved");
+    let done = answer.await.unwrap_or_default();
+    check.remove();
+    done
 }

@@ -276,7 +276,12 @@ impl Queue {
     fn write_due(&self) -> Option<Time> {
         let (ids, since) = &self.acknowledged;
         let delete_due = (!ids.is_empty()).then_some(*since + SAVE_AFTER);
-        let due = self.save_due().into_iter().chain(delete_due).min()?;
+        // A disk that has failed is tried until it works, even with nothing left to save.
+        let retry = self.retry_at.filter(|_| !self.closing);
+        let due = [self.save_due(), delete_due, retry]
+            .into_iter()
+            .flatten()
+            .min()?;
         Some(if self.closing { Time::ZERO } else { due })
     }
 

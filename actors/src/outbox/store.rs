@@ -68,6 +68,8 @@ pub struct Store {
     connection: Option<Connection>,
     /// The row id of this run's message 0.
     base: Option<i64>,
+    /// Whether the last write failed.
+    in_doubt: bool,
 }
 
 impl Store {
@@ -79,6 +81,7 @@ impl Store {
             max_bytes,
             connection: None,
             base: None,
+            in_doubt: false,
         }
     }
 
@@ -93,9 +96,13 @@ impl Store {
 
     /// Saves and deletes in one commit. Returns the lane of each message dropped for the size cap.
     pub(super) fn write(&mut self, lane: &str, errand: &Errand) -> Result<Vec<String>, StoreError> {
-        let max_bytes = self.max_bytes;
-        self.with(|connection, base| {
+        let (max_bytes, in_doubt) = (self.max_bytes, self.in_doubt);
+        let written = self.with(|connection, base| {
             let transaction = connection.transaction()?;
+            if in_doubt {
+                // An empty commit would succeed on a disk that is still full.
+                transaction.pragma_update(None, "user_version", FORMAT)?;
+            }
             for id in &errand.delete {
                 transaction
                     .prepare_cached("DELETE FROM message WHERE id = ?")?
@@ -117,7 +124,9 @@ impl Store {
             let evicted = evict(&transaction, max_bytes)?;
             transaction.commit()?;
             Ok(evicted)
-        })
+        });
+        self.in_doubt = written.is_err();
+        written
     }
 
     /// A page of a lane's messages with ids in `(after, up_to]`, and the id up to which it covers.

@@ -180,6 +180,21 @@ fn without_a_disk_memory_is_bounded_and_drops_are_counted() {
 }
 
 #[test]
+fn a_failed_disk_is_tried_until_it_works_even_after_all_was_delivered() {
+    let mut rig = Rig::new(u64::MAX);
+    rig.pass(SECOND);
+    rig.disk_works = false;
+    let sent = rig.push(0);
+    rig.pass(SECOND);
+    assert_eq!(rig.drain(), [sent]);
+    rig.pass(SECOND * 10);
+    assert!(rig.queue.deadline().is_some());
+    rig.disk_works = true;
+    rig.pass(SECOND * 2);
+    assert_eq!(rig.queue.deadline(), None);
+}
+
+#[test]
 fn closing_saves_what_is_young_and_in_flight() {
     let mut rig = Rig::new(u64::MAX);
     let all = [rig.push(0), rig.push(0)];

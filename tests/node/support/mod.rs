@@ -89,6 +89,8 @@ impl Rig {
         let folder = TempDir::new().unwrap();
         let robot = Simulator::start(Options {
             link: Some(folder.path().join("board")),
+            // So that a test which sees the motors stop knows that the node stopped them.
+            motor_timeout: false,
             ..options
         })
         .unwrap();

@@ -10,6 +10,11 @@ use crate::Message;
 /// Far more than one turn's records make, unless a step multiplies them by thousands.
 const MAX_HELD_BYTES: usize = 32 << 20;
 
+/// Roughly the memory that a message takes.
+fn weight(message: &Message) -> usize {
+    message.payload.len() + 2 * size_of::<Message>()
+}
+
 pub(super) struct Outlet {
     edge: ActorPublisher<Message>,
     waiting: VecDeque<Message>,
@@ -30,7 +35,7 @@ impl Outlet {
 
     #[inline]
     pub fn push(&mut self, message: Message) {
-        self.waiting_bytes += message.payload.len();
+        self.waiting_bytes += weight(&message);
         self.waiting.push_back(message);
         while self.waiting_bytes > MAX_HELD_BYTES {
             self.pass(1);
@@ -59,6 +64,6 @@ impl Outlet {
 
     fn pass(&mut self, count: usize) {
         let messages = self.waiting.drain(..count);
-        (self.edge).push_all(messages.inspect(|sent| self.waiting_bytes -= sent.payload.len()));
+        (self.edge).push_all(messages.inspect(|sent| self.waiting_bytes -= weight(sent)));
     }
 }

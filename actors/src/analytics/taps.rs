@@ -130,3 +130,49 @@ pub(super) fn no_such_stream<'a>(name: &str, known: impl Iterator<Item = &'a str
         None => format!("there is no stream `{name}`; the command `streams` lists them"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, StreamExt};
+    use trundle_analytics::{Layout, PipelineConfig};
+    use trundle_streams::{Overflow, RequestStrategy, Time, edge};
+
+    use super::*;
+
+    #[test]
+    fn a_tap_gets_its_streams_until_either_end_goes() {
+        let mut graph = Graph::new(["in"], [("copy".into(), PipelineConfig::new("in"))]).unwrap();
+        let taps = Taps::default();
+        assert!(taps.sort(&graph).0.is_empty());
+        let [(to_one, mut one), (to_all, mut all)] =
+            [(); 2].map(|()| edge(8, Overflow::DropOldest, RequestStrategy::window(8)));
+        assert!(
+            taps.open("cop", to_one.clone())
+                .unwrap_err()
+                .contains("`copy`")
+        );
+        taps.open("copy", to_one).unwrap();
+        taps.open_all(to_all);
+
+        let tapping = taps.sort(&graph);
+        let record = Layout::new(["x"]).record(Time::ZERO, [1.0]);
+        graph.push(
+            graph.stream("in").unwrap(),
+            record,
+            Time::ZERO,
+            |stream, record| {
+                tapping.send(stream, record);
+            },
+        );
+        let seen: Vec<_> = std::iter::from_fn(|| all.try_next())
+            .map(|each| each.stream)
+            .collect();
+        assert_eq!(seen, ["in".into(), "copy".into()]);
+        assert_eq!(&*one.try_next().unwrap().stream, "copy");
+
+        drop(all);
+        graph.remove("copy").unwrap();
+        assert!(taps.any_closed() && taps.sort(&graph).0.is_empty());
+        assert!(matches!(one.next().now_or_never(), Some(None)));
+    }
+}

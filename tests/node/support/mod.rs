@@ -8,6 +8,7 @@ mod proxy;
 mod pty;
 mod socket;
 mod studio;
+mod streams;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ pub use proxy::{Network, Proxy};
 pub use pty::Pty;
 pub use socket::Socket;
 pub use studio::Studio;
+pub use streams::SensorBox;
 
 /// Polls until `probe` gives something. The limit only keeps a failure from hanging.
 #[track_caller]

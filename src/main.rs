@@ -1,6 +1,7 @@
 //! The `trundle` command.
 
 mod calibrate;
+mod analyze;
 mod config;
 mod demo;
 mod doctor;
@@ -48,6 +49,8 @@ enum Command {
     Run(ConfigFile),
     /// Validate a config
     Check(ConfigFile),
+    /// Run a pipeline over a file, and print what it passes as JSON lines
+    Analyze(analyze::Options),
     /// Run a simulated robot on a pty, and print the pty's path
     Sim(simulate::Options),
     /// Run a recording through the node's logic
@@ -94,6 +97,7 @@ fn main() -> ExitCode {
         }
         Command::Replay(options) => replay::run(options),
         Command::Calibrate(options) => calibrate::run(options),
+        Command::Analyze(options) => analyze::run(options),
         Command::Sim(options) => block_on(simulate::run(options)),
         Command::Send(options) => block_on(fleet::send::run(options)),
         Command::Watch(options) => block_on(fleet::watch::run(options)),

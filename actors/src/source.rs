@@ -37,7 +37,8 @@ pub struct SourceConfig {
     http: Option<HttpSource>,
     websocket: Option<WebSocketSource>,
     kafka: Option<KafkaSource>,
-    time: Option<TimeField>,
+    /// The field that holds the event time, if any.
+    pub time: Option<TimeField>,
 }
 
 /// The settings of one kind of source.

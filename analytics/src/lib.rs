@@ -17,6 +17,6 @@ pub mod text;
 
 pub use config::PipelineConfig;
 pub use graph::{Graph, PipelineStats, StreamId, check_name};
-pub use problem::{Problem, nearest};
+pub use problem::{Problem, nearest, unknown};
 pub use record::{Layout, Record, Slot, Value};
 pub use rejections::Rejections;

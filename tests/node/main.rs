@@ -1,5 +1,7 @@
 //! The built binary, driven from outside. One test program, so that it is linked once.
 
+mod analyze;
+mod analyze_datasets;
 mod board;
 mod calibration;
 mod cli;

@@ -84,6 +84,11 @@ pub(crate) struct Field {
 }
 
 impl Field {
+    /// Says that the config expects records without it, so that it is never reported as missing.
+    pub fn allow_absence(&self) {
+        self.context.sightings()[self.sighting] = Sighting::Seen;
+    }
+
     #[inline(never)]
     pub fn slot(&mut self, layout: &Layout) -> Option<usize> {
         *self.slots.get(layout, || {
@@ -103,9 +108,14 @@ impl Field {
     pub fn value<'r>(&mut self, record: &'r Record) -> &'r Value {
         let layout = record.layout();
         if self.last.0 != layout.id() {
-            self.last = (layout.id(), self.slot(layout).unwrap_or(usize::MAX));
+            self.bind(layout);
         }
         record.values().get(self.last.1).unwrap_or(&Value::Null)
+    }
+
+    #[cold]
+    fn bind(&mut self, layout: &Layout) {
+        self.last = (layout.id(), self.slot(layout).unwrap_or(usize::MAX));
     }
 
     /// The field as a number. If it is not one, this gives NaN and puts the reason on record.

@@ -202,6 +202,14 @@ impl<'a> Parser<'a> {
             }
             arguments.push(self.expression(CONDITIONAL)?);
         }
+        for argument in arguments
+            .iter()
+            .filter(|_| ["known", "coalesce"].contains(&name))
+        {
+            if let Node::Field(index) = argument {
+                self.fields[*index].allow_absence();
+            }
+        }
         plain_call(name, arguments)
     }
 

@@ -340,6 +340,7 @@ impl<S> Graph<S> {
             [only] if stream.joins.is_empty() => {
                 self.pipelines[only].push(record, now, &mut self.queue)
             }
+            [] if stream.joins.is_empty() => {}
             _ => stream.share(&record, now, &mut self.pipelines, &mut self.queue),
         }
     }

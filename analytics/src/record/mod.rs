@@ -99,6 +99,12 @@ impl Record {
         self.body().time
     }
 
+    /// Changes when the reading counts as having arrived.
+    #[inline]
+    pub fn set_time(&mut self, time: Time) {
+        self.body_mut().time = time;
+    }
+
     /// When the reading says it was taken, on its source's clock, if the source has a `time` field.
     #[inline]
     pub fn event_time(&self) -> Option<Time> {

@@ -144,7 +144,7 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
 impl<T, R: Rule<T>, L: Locate<T>> Stage<T> for Keyed<T, R, L> {
     type Out = R::Out;
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, item: T, now: Time) -> Option<R::Out> {
         let found = match self.locate.key(&item) {
             Some(key) => self

@@ -46,7 +46,8 @@ impl Column {
     #[inline]
     fn read(&self, statistic: Statistic) -> f64 {
         match (self, statistic) {
-            (Self::Totals(fold), _) => total(&fold.summary(), statistic),
+            (Self::Totals(fold), _) => place_in_totals(statistic)
+                .map_or_else(|| fold.summary().count(), |place| totals(fold)[place]),
             (Self::Spread(fold), _) => fold.summary().stddev(),
             (Self::Trend(fold), _) => fold.summary().slope(),
             (Self::Ends(fold), Statistic::First) => fold.summary().first,
@@ -57,23 +58,28 @@ impl Column {
     }
 }
 
+/// The statistics that [`Totals`] gives, in the order of [`totals`].
+const TOTALS: [Statistic; 4] = [
+    Statistic::Sum,
+    Statistic::Mean,
+    Statistic::Min,
+    Statistic::Max,
+];
+
 #[inline(always)]
-fn total(totals: &Totals, statistic: Statistic) -> f64 {
-    match statistic {
-        Statistic::Mean => totals.mean(),
-        Statistic::Max => totals.max(),
-        Statistic::Min => totals.min(),
-        Statistic::Sum => totals.sum(),
-        _ => totals.count(),
-    }
+fn totals(fold: &Rolling<Totals>) -> [f64; 4] {
+    let totals = fold.summary();
+    [totals.sum(), totals.mean(), totals.min(), totals.max()]
+}
+
+fn place_in_totals(statistic: Statistic) -> Option<usize> {
+    TOTALS.iter().position(|total| *total == statistic)
 }
 
 /// Whether each formula is just a sum, mean, minimum or maximum, all of one argument. Most are.
 pub(super) fn is_totals_of_one(formulas: &[Expr], calls: &[AggregateCall]) -> bool {
-    use Statistic::{Max, Mean, Min, Sum};
     let fits = |call: &AggregateCall| {
-        matches!(call.statistic, Sum | Mean | Min | Max)
-            && call.argument.text() == calls[0].argument.text()
+        TOTALS.contains(&call.statistic) && call.argument.text() == calls[0].argument.text()
     };
     formulas.iter().all(Expr::is_aggregate) && calls.iter().all(fits)
 }
@@ -84,7 +90,10 @@ pub(super) fn totals_of_one(
     mut output: Output,
     context: &Context,
 ) -> impl Aggregator<Record, Out = Record, State: Send> + Send + use<> {
-    let statistics: Vec<_> = calls.iter().map(|call| call.statistic).collect();
+    let places: Vec<_> = calls
+        .iter()
+        .filter_map(|call| place_in_totals(call.statistic))
+        .collect();
     let (mut argument, context) = (calls.swap_remove(0).argument, context.clone());
     let value = move |record: &Record| {
         let number = argument.number(record);
@@ -97,13 +106,8 @@ pub(super) fn totals_of_one(
         value,
         Rolling::default(),
         move |newest, fold: &Rolling<Totals>| {
-            let totals = fold.summary();
-            output.record(
-                newest,
-                statistics
-                    .iter()
-                    .map(|statistic| total(&totals, *statistic).into()),
-            )
+            let totals = totals(fold);
+            output.record(newest, places.iter().map(|place| totals[place % 4].into()))
         },
     )
 }

@@ -94,7 +94,7 @@ impl<T: HasRecord> Locate<T> for ByFields {
         self.key.bytes.clear();
         if let [field] = &mut self.fields[..]
             && let Value::Number(number) = field.value(item.record())
-            && number.is_finite()
+            && number.abs() < f64::INFINITY
         {
             self.key.number = (number + 0.0).to_bits(); // Adding zero makes -0 and 0 one key.
         } else {

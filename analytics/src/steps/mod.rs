@@ -19,8 +19,8 @@ use crate::{Layout, Problem, Record, Value};
 use compute::Compute;
 use key::ByFields;
 
-const OUTLIER_SIGMAS: f64 = 4.0;
-const OUTLIER_MEMORY: u32 = 500;
+const OUTLIER_SIGMAS: f64 = 3.0;
+const OUTLIER_MEMORY: u32 = 100;
 const MAX_FIELDS: usize = 256;
 
 pub(crate) type Boxed<In = Record, Out = Record> = Box<dyn Stage<In, Out = Out> + Send>;

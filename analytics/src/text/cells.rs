@@ -165,7 +165,7 @@ impl Notation {
                 Ok(own)
             }
             _ => Err(format!(
-                "{} could be a fraction or thousands; save numbers with a decimal point and no thousands separator",
+                "{} is ambiguous: it could be a fraction or thousands; save numbers with a decimal point and no thousands separator",
                 excerpt(cell)
             )),
         }

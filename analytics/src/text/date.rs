@@ -90,7 +90,7 @@ pub(super) fn parse(
             }
             None => {
                 return Err(
-                    r#"could have the day or the month first; set time = { field = "…", dates = "day_first" } or "month_first""#,
+                    r#"is ambiguous: it could have the day or the month first; set time = { field = "…", dates = "day_first" } or "month_first""#,
                 );
             }
         },

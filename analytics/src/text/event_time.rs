@@ -146,7 +146,7 @@ impl EventClock {
         self.may_be_days &= SPREADSHEET_DAYS.contains(&number);
         if self.may_be_days && (ticks - ticks.round()).abs() > 1e-3 {
             return Err(
-                r#"could be seconds or a spreadsheet's date; set time = { field = "…", unit = "days" } or "s""#,
+                r#"is ambiguous: it could be seconds or a spreadsheet's date; set time = { field = "…", unit = "days" } or "s""#,
             );
         }
         let nanos = (ticks.round() as i64)

@@ -65,7 +65,7 @@ pub struct Decoder {
     reader: Reader,
     clock: Option<EventClock>,
     topic: Setter,
-    rejected: Rejections,
+    rejected: Refusals,
     bytes: u64,
     lines: u64,
     is_port: bool,
@@ -99,10 +99,19 @@ struct Line<'a> {
 
 const CUT: &str = "its start may be missing";
 
+/// What every reason says that is about a choice only the user can make.
+const AMBIGUOUS: &str = "` is ambiguous: ";
+
+#[derive(Default)]
+struct Refusals {
+    all: Rejections,
+    first_ambiguous: Option<String>,
+}
+
 /// Where a reader puts what it makes of each line.
 struct Output<'a> {
     clock: &'a mut Option<EventClock>,
-    rejected: &'a mut Rejections,
+    rejected: &'a mut Refusals,
     out: &'a mut dyn FnMut(Record),
 }
 
@@ -126,10 +135,14 @@ impl Output<'_> {
     #[cold]
     fn reject(&mut self, line: Line, reason: &str) {
         let text = excerpt(line.text);
-        self.rejected.add(&match line.number {
+        let message = match line.number {
             0 => format!("{reason}: {text}"),
             number => format!("line {number}: {reason}: {text}"),
-        });
+        };
+        self.rejected.all.add(&message);
+        if reason.contains(AMBIGUOUS) {
+            self.rejected.first_ambiguous.get_or_insert(message);
+        }
     }
 }
 
@@ -144,7 +157,7 @@ impl Decoder {
             },
             clock: time.map(EventClock::new),
             topic: Setter::new(Layout::new(["topic"])),
-            rejected: Rejections::default(),
+            rejected: Refusals::default(),
             bytes: 0,
             lines: 0,
             is_port: false,
@@ -158,7 +171,12 @@ impl Decoder {
 
     /// The lines and messages that were not readings.
     pub fn rejected(&self) -> &Rejections {
-        &self.rejected
+        &self.rejected.all
+    }
+
+    /// Why the first line that could be read in two ways was rejected, if there was one.
+    pub fn ambiguity(&self) -> Option<&str> {
+        self.rejected.first_ambiguous.as_deref()
     }
 
     /// How many bytes it has been given.
@@ -170,7 +188,9 @@ impl Decoder {
     /// from before is rejected, and so is a first line that was already under way.
     pub fn port_opened(&mut self, now: Time) {
         if !self.partial.is_empty() || self.too_long {
-            self.rejected.add("a line was cut off when the port closed");
+            self.rejected
+                .all
+                .add("a line was cut off when the port closed");
         }
         self.partial.clear();
         (self.is_port, self.opened, self.too_long) = (true, Some(now), false);
@@ -222,6 +242,7 @@ impl Decoder {
         if payload.len() > MAX_LINE {
             return self
                 .rejected
+                .all
                 .add(&format!("a message is longer than {MAX_LINE} bytes"));
         }
         let mut out = |mut record| {

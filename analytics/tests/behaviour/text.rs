@@ -112,7 +112,7 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         (
             Format::Csv,
             "a,b\n\"1,234\",5\n",
-            "line 2: `1,234` could be a fraction or thousands",
+            "line 2: `1,234` is ambiguous: it could be a fraction or thousands",
         ),
         (Format::Csv, "1,2\n", "set `columns`"),
         (

@@ -99,7 +99,8 @@ impl HomeAssistant {
     /// Takes away the sensor of a field that an earlier config chose.
     fn withdraw_if_stale(&mut self, Incoming { topic, payload, .. }: &Incoming) {
         let topic = String::from_utf8_lossy(topic);
-        if !payload.is_empty() && !self.retained.contains_key(&*topic) {
+        let is_ours = (topic.rsplit('/').nth(1)).is_some_and(|id| id.starts_with(entity::OURS));
+        if is_ours && !payload.is_empty() && !self.retained.contains_key(&*topic) {
             self.unsent.insert(topic.into());
         }
     }

@@ -39,9 +39,13 @@ impl<'a> Labelled<'a> {
     }
 }
 
-/// The last level of a telemetry topic.
+/// The pipeline that a telemetry topic names. Any other topic stands for itself.
 pub(super) fn pipeline_of(topic: &str) -> &str {
-    topic.rsplit('/').next().unwrap_or(topic)
+    let mut levels = topic.split('/');
+    match (levels.nth(2), levels.next()) {
+        (Some("telemetry"), Some(pipeline)) => pipeline,
+        _ => topic,
+    }
 }
 
 /// The field `name` of a record. As in a pipeline, dots lead into nested objects.

@@ -1,6 +1,6 @@
 //! Rows in a SQLite file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rusqlite::types::Value as Cell;
@@ -45,6 +45,17 @@ struct Sqlite {
     table: Arc<Table>,
 }
 
+/// An open file.
+struct Database(Option<Arc<Mutex<Connection>>>);
+
+impl Drop for Database {
+    /// Closing writes to the disk, which the sink's thread must not wait for.
+    fn drop(&mut self) {
+        let connection = self.0.take();
+        let _ = std::thread::Builder::new().spawn(move || drop(connection));
+    }
+}
+
 fn type_of(kind: Kind) -> &'static str {
     match kind {
         Kind::Field(FieldType::Number) => "REAL",
@@ -83,6 +94,13 @@ fn write(database: &mut Connection, table: &Table, batch: &[Message]) -> Result<
         }
         _ => Failure::Down(error.to_string()),
     };
+    // SQLite would go on writing to it, where nobody can read.
+    if database
+        .path()
+        .is_some_and(|path| !Path::new(path).exists())
+    {
+        return Err(Failure::Down("the file has been removed".into()));
+    }
     let values = format!("VALUES ({})", vec!["?"; table.columns.len()].join(", "));
     let transaction = database.transaction().map_err(judge)?;
     let mut insert = transaction
@@ -97,7 +115,7 @@ fn write(database: &mut Connection, table: &Table, batch: &[Message]) -> Result<
 }
 
 impl Client for Sqlite {
-    type Link = Arc<Mutex<Connection>>;
+    type Link = Database;
 
     fn place(&self) -> String {
         self.path.display().to_string()
@@ -108,13 +126,14 @@ impl Client for Sqlite {
         let opened = spawn_blocking(move || open(path, &table)).await;
         let database = opened.map_err(|error| error.to_string())?;
         let database = database.map_err(|error| error.to_string())?;
-        Ok(Arc::new(Mutex::new(database)))
+        Ok(Database(Some(Arc::new(Mutex::new(database)))))
     }
 }
 
 impl Deliver for Sqlite {
     async fn send(&self, link: &mut Self::Link, batch: &[Message]) -> Result<(), Failure> {
-        let (database, table, batch) = (link.clone(), self.table.clone(), batch.to_vec());
+        let database = link.0.clone().expect("it is only taken on drop");
+        let (table, batch) = (self.table.clone(), batch.to_vec());
         let written = spawn_blocking(move || write(&mut lock(&database), &table, &batch)).await;
         written.map_err(|error| error.to_string())?
     }

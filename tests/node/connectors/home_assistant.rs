@@ -12,7 +12,7 @@ mqtt = { topic = "in" }
 from = "in"
 to = [{ home_assistant = { fields = { t = { unit = "°C", device_class = "temperature" }, "{{ door }}/#" = { binary = true, name = "Door" } } } }]
 "#;
-const TEMPERATURE: &str = "homeassistant/sensor/trundle_r1/climate--t/config";
+const TEMPERATURE: &str = "homeassistant/sensor/r1/trundle_climate--t/config";
 
 /// What a Home Assistant that starts now would find on a topic.
 fn retained(broker: &Broker, topic: &str) -> String {
@@ -30,8 +30,8 @@ fn retained(broker: &Broker, topic: &str) -> String {
 fn chosen_fields_appear_as_sensors_and_come_back_after_the_broker_forgets() {
     let mut broker = Broker::mosquitto();
     let hub = Hub::connect(&broker);
-    let stale = "homeassistant/sensor/trundle_r1/climate--old/config";
-    let foreign = "homeassistant/sensor/trundle_r2/climate--old/config";
+    let stale = "homeassistant/sensor/r1/trundle_climate--old/config";
+    let foreign = "homeassistant/sensor/r1/of_another_program/config";
     for topic in [stale, foreign] {
         hub.publish_retained(topic, "{}");
         hub.wait(topic, Value::is_object);

@@ -91,3 +91,19 @@ fn a_table_of_the_users_gains_columns_and_a_row_that_it_refuses_holds_up_no_othe
         sender.node.metric("outbox_messages") == 1.0
     });
 }
+
+#[test]
+fn a_file_that_is_removed_is_made_again() {
+    let sender = Sender::start("sqlite = { path = 'a.db', table = 't' }");
+    let file = sender.node.path("a.db");
+    for n in 0..2 {
+        sender.count(n..n + 1);
+        wait_until("the row", || {
+            sender.node.metric("sink_delivered") > n as f64
+        });
+        assert_eq!(query(&file, "SELECT data FROM t"), [json!({"n": n})]);
+        for name in ["a.db", "a.db-wal", "a.db-shm"] {
+            std::fs::remove_file(sender.node.path(name)).unwrap();
+        }
+    }
+}

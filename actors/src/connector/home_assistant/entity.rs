@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trundle_analytics::Problem;
 
+/// Begins each id, since another program may announce a device of the same name.
+pub(super) const OURS: &str = "trundle_";
 const MAX_FIELDS: usize = 256;
 /// Home Assistant refuses a longer state.
 const MAX_STATE: usize = 255;
@@ -46,7 +48,7 @@ pub struct Entity {
     pub(super) state_topic: Arc<str>,
     pub(super) config_topic: Arc<str>,
     pub(super) config: Bytes,
-    /// The filter for every config of this node.
+    /// The filter for every config of a device with this node's name.
     pub(super) own_configs: String,
 }
 
@@ -84,8 +86,9 @@ impl HomeAssistantSink {
 
     fn entity(&self, node: &str, pipeline: &str, field: &str, sensor: &Sensor) -> Entity {
         let prefix = self.prefix.trim_end_matches('/');
-        let device = format!("trundle_{}", escaped(node));
-        let object = format!("{}--{}", escaped(pipeline), escaped(field));
+        // As near to the node's id as can be, so that a broker's ACL can match it to a login.
+        let device = Vec::from_iter(node.split('-').map(escaped)).join("-");
+        let object = format!("{OURS}{}--{}", escaped(pipeline), escaped(field));
         let component = if sensor.binary {
             "binary_sensor"
         } else {
@@ -95,11 +98,11 @@ impl HomeAssistantSink {
         let version = env!("CARGO_PKG_VERSION");
         let mut config = json!({
             "name": sensor.name.as_deref().unwrap_or(field),
-            "unique_id": format!("{device}--{object}"),
+            "unique_id": format!("{device}/{object}"),
             "state_topic": state_topic,
             "availability_topic": format!("trundle/{node}/status"),
             "availability_template": AVAILABILITY,
-            "device": {"identifiers": [device], "name": node, "model": "Trundle", "sw_version": version},
+            "device": {"identifiers": [format!("{OURS}{node}")], "name": node, "model": "Trundle", "sw_version": version},
             "origin": {"name": "Trundle", "sw_version": version},
         });
         // With a state class, Home Assistant keeps long-term statistics.

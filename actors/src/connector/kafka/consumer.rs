@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use rskafka::client::error::{Error, ProtocolError};
+use rskafka::client::error::ProtocolError;
 use rskafka::client::partition::{OffsetAt, PartitionClient};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -114,7 +114,7 @@ impl Consumer {
         &self,
         reading: &Reading,
         from: &PartitionClient,
-    ) -> Result<(Vec<Bytes>, i64), Error> {
+    ) -> Result<(Vec<Bytes>, i64), String> {
         let (offset, count) = (reading.offsets[&from.partition()], reading.partitions.len());
         let wait = if reading.is_busy { 0 } else { WAIT_MS };
         let sizes = 1..(FETCH_BYTES / count as i32).max(2);
@@ -125,14 +125,15 @@ impl Consumer {
                 Ok((values.map(Bytes::from).collect(), next))
             }
             Err(error) if verdict(&error) == Some(ProtocolError::OffsetOutOfRange) => {
-                let first = from.get_offset(OffsetAt::Earliest).await?;
-                let (place, partition) = (self.place(), from.partition());
-                tracing::warn!(
-                    "{place}: offset {offset} of partition {partition} is gone; going on from {first}"
-                );
-                Ok((Vec::new(), first))
+                let first = from.get_offset(OffsetAt::Earliest).await.map_err(explain)?;
+                let partition = from.partition();
+                // The next link goes on from there. As a failure, the loss reaches log and events.
+                lock(&self.offsets).insert(partition, first);
+                Err(format!(
+                    "offset {offset} of partition {partition} is gone, so reading goes on from {first}"
+                ))
             }
-            Err(error) => Err(error),
+            Err(error) => Err(explain(error)),
         }
     }
 }
@@ -181,7 +182,7 @@ impl Fetch for Consumer {
         }
         let began = Instant::now();
         let reads = try_join_all(reading.partitions.iter().map(|one| self.read(reading, one)));
-        let reads = in_time(async { reads.await.map_err(explain) }).await?;
+        let reads = in_time(reads).await?;
         let mut payloads = Vec::new();
         for (partition, (more, next)) in reading.partitions.iter().zip(reads) {
             reading.offsets.insert(partition.partition(), next);

@@ -60,7 +60,7 @@ pub struct HttpConfig {
     pub listen: Option<SocketAddr>,
     pub token_file: Option<PathBuf>,
     /// Public names that the node is reached by.
-    pub hosts: Vec<String>,
+    pub hosts: Vec<crate::http::HostName>,
     /// The line on the floor, for the map to draw. Only the demo knows where that is.
     #[serde(skip)]
     pub course: Vec<[f64; 2]>,

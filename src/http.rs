@@ -29,6 +29,7 @@ use trundle_actors::recording::Folder;
 use crate::config::Config;
 use graph::SharedGraph;
 use guard::Guard;
+pub use guard::HostName;
 use live::Seats;
 use socket::Hello;
 

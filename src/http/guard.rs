@@ -9,6 +9,7 @@ use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::http::uri::Authority;
 use actix_web::middleware::{DefaultHeaders, Next};
 use actix_web::web;
+use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use trundle_actors::Secret;
 
@@ -17,10 +18,26 @@ use super::{Ports, page, refusal, token};
 /// Endings that public DNS does not serve, so no web site can have a name under them.
 const PRIVATE_DOMAINS: [&str; 5] = [".local", ".lan", ".home", ".home.arpa", ".internal"];
 
+/// An entry of `hosts` in the config.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HostName(String);
+
+impl TryFrom<String> for HostName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let name = name_in(&text).filter(|name| !name.contains('*'));
+        name.map(Self).ok_or(
+            "expected a name alone, such as \"r1.example.com\", with no scheme, path or wildcard",
+        )
+    }
+}
+
 pub struct Guard {
     on_loopback: bool,
     /// Further names that the owner reaches the node by.
-    hosts: Vec<String>,
+    hosts: Vec<HostName>,
     pub token: Option<Secret>,
 }
 
@@ -32,10 +49,10 @@ enum Refused {
 }
 
 impl Guard {
-    pub fn new(listen: IpAddr, hosts: &[String]) -> Self {
+    pub fn new(listen: IpAddr, hosts: &[HostName]) -> Self {
         Self {
             on_loopback: listen.to_canonical().is_loopback(),
-            hosts: hosts.iter().filter_map(|host| name_in(host)).collect(),
+            hosts: hosts.to_vec(),
             token: None,
         }
     }
@@ -98,7 +115,9 @@ impl Guard {
         let is_private = address.is_ok()
             || !name.contains('.')
             || PRIVATE_DOMAINS.iter().any(|end| name.ends_with(end));
-        is_loopback || (is_private && !self.on_loopback) || self.hosts.iter().any(|own| own == name)
+        is_loopback
+            || (is_private && !self.on_loopback)
+            || self.hosts.iter().any(|own| own.0 == name)
     }
 }
 
@@ -170,8 +189,23 @@ mod tests {
     use super::*;
 
     fn guard(listen: &str, hosts: &[&str]) -> Guard {
-        let hosts: Vec<_> = hosts.iter().map(|&host| host.to_owned()).collect();
+        let hosts: Vec<_> = hosts
+            .iter()
+            .map(|&host| host.to_owned().try_into().unwrap())
+            .collect();
         Guard::new(listen.parse().unwrap(), &hosts)
+    }
+
+    #[test]
+    fn a_name_that_could_never_match_is_no_valid_setting() {
+        for text in [
+            "https://r1.example.com",
+            "r1.example.com/robot",
+            "*.example.com",
+            "",
+        ] {
+            assert!(HostName::try_from(text.to_owned()).is_err(), "{text}");
+        }
     }
 
     #[test]

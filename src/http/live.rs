@@ -101,6 +101,14 @@ impl<T: Send + 'static> Newest<T> {
     }
 }
 
+pub fn skipped_total(monitor: &Monitor) -> Counter {
+    monitor.counter(
+        "http_skipped",
+        "Records and events that a client was too slow for",
+        &[],
+    )
+}
+
 /// One client's view of one stream.
 pub struct Watch {
     pub records: Newest<Tapped>,
@@ -115,8 +123,7 @@ impl Watch {
         let records = Newest::new(capacity);
         ports.taps.open(stream, records.sender.clone())?;
         let monitor = ports.monitor.clone();
-        let help = "Records that a client was too slow for";
-        let skipped = (capacity > 1).then(|| monitor.counter("http_skipped", help, &[]));
+        let skipped = (capacity > 1).then(|| skipped_total(&monitor));
         Ok(Self {
             records,
             monitor,

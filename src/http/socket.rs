@@ -22,7 +22,7 @@ use trundle_actors::command::{MAX_PAYLOAD, Origin, Reply, Request};
 
 use super::Ports;
 use super::graph::SharedGraph;
-use super::live::{Newest, Seat, Seats, Watch};
+use super::live::{Newest, Seat, Seats, Watch, skipped_total};
 use crate::config::Config;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -242,7 +242,10 @@ impl Client {
             (!list.is_empty()).then(|| format!("{}:[{list}]", json!(name)))
         });
         let streams = streams.collect::<Vec<_>>().join(",");
-        let (events, _) = self.events.take();
+        let (events, lost) = self.events.take();
+        if lost > 0 {
+            skipped_total(&self.ports.monitor).inc_by(lost);
+        }
         let events = events
             .iter()
             .map(|event| String::from_utf8_lossy(&event.payload));

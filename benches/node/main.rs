@@ -1,5 +1,6 @@
 //! Benchmarks of the running binary. Each prints a Markdown table; `benches/run NAME` calls one.
 
+mod control;
 mod footprint;
 mod measure;
 mod outbox;
@@ -12,6 +13,9 @@ mod support;
 mod wire;
 
 const BENCHMARKS: &[(&str, fn())] = &[
+    ("control", control::run),
+    ("guard", control::guard::run),
+    ("relay", control::relay::run),
     ("footprint", footprint::run),
     ("outbox", outbox::run),
     ("peers", peers::run),

@@ -54,6 +54,18 @@ impl Wire {
         self.send(payloads.into_iter().map(packet));
     }
 
+    /// Publishes at QoS 1, as commands are. Call [`acknowledged`](Self::acknowledged) next.
+    pub fn command(&mut self, topic: &str, payload: &str) {
+        self.send([Packet::Publish(Publish {
+            pkid: 1,
+            ..Publish::new(topic, QoS::AtLeastOnce, payload)
+        })]);
+    }
+
+    pub fn acknowledged(&mut self) {
+        assert!(matches!(self.next_packet(), Packet::PubAck(_)));
+    }
+
     /// Waits until something has come, and leaves it unread.
     pub fn wait(&mut self) {
         if self.received.is_empty() {

@@ -12,6 +12,8 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use trundle_actors::analytics::Pipelines;
 use trundle_actors::control;
@@ -28,8 +30,8 @@ use trundle_robot::Settings;
 
 pub use logic::Logic;
 
-/// The file as it is written.
-#[derive(Default, Deserialize)]
+/// The config of a Trundle node.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct File {
     node: NodeConfig,
@@ -46,7 +48,7 @@ struct File {
     pipeline: IndexMap<String, PipelineConfig<Sink>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct NodeConfig {
     id: Option<String>,
@@ -54,7 +56,7 @@ struct NodeConfig {
     allow_fault_injection: bool,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct HttpConfig {
     pub listen: Option<SocketAddr>,
@@ -66,14 +68,14 @@ pub struct HttpConfig {
     pub course: Vec<[f64; 2]>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SafetyConfig {
     pub on_link_loss: OnLinkLoss,
 }
 
 /// What a motion does when the link that ordered it goes down.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnLinkLoss {
     #[default]
@@ -99,6 +101,15 @@ pub struct Config {
     pub imu: Option<ImuConfig>,
     pub sounds: Option<SoundsConfig>,
     pub pipelines: Pipelines,
+}
+
+/// The file's JSON Schema, in the draft that TOML editors know.
+pub fn schema() -> serde_json::Value {
+    let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
+    settings
+        .into_generator()
+        .into_root_schema_for::<File>()
+        .into()
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {

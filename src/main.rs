@@ -1,7 +1,7 @@
 //! The `trundle` command.
 
-mod calibrate;
 mod analyze;
+mod calibrate;
 mod config;
 mod demo;
 mod doctor;
@@ -13,6 +13,7 @@ mod node;
 mod replay;
 mod simulate;
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -63,6 +64,8 @@ enum Command {
     Watch(fleet::watch::Options),
     /// Check the port, the board, PWM, the broker and the disk, and say how to fix each
     Doctor(doctor::Options),
+    /// Print the JSON Schema of the config, for an editor
+    Schema,
     /// Print a completion script for a shell
     Completions { shell: Shell },
     /// Write the manual pages into a folder
@@ -102,16 +105,12 @@ fn main() -> ExitCode {
         Command::Send(options) => block_on(fleet::send::run(options)),
         Command::Watch(options) => block_on(fleet::watch::run(options)),
         Command::Doctor(options) => block_on(doctor::run(options)),
+        Command::Schema => writeln!(stdout(), "{:#}", config::schema()).map_err(Into::into),
         Command::Man { folder } => {
             clap_mangen::generate_to(Cli::command(), folder).map_err(Into::into)
         }
         Command::Completions { shell } => {
-            clap_complete::generate(
-                shell,
-                &mut Cli::command(),
-                "trundle",
-                &mut std::io::stdout(),
-            );
+            clap_complete::generate(shell, &mut Cli::command(), "trundle", &mut stdout());
             Ok(())
         }
         Command::MotorsOff(file) => block_on(motors_off::run(&file.config)),

@@ -11,6 +11,7 @@ mod store;
 mod tests;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use actor::{Job, Outbox, OutboxPorts, backlog};
@@ -21,10 +22,11 @@ pub use store::Store;
 use crate::Message;
 
 /// The `[outbox]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct OutboxConfig {
     /// Past this much waiting on disk, the oldest messages are dropped.
+    #[schemars(with = "String")]
     pub max_size: ByteSize,
 }
 

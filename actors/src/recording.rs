@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use actor::{Recorder, RecorderPorts};
@@ -24,7 +25,7 @@ pub use tape::{Note, PipelineState, Tape};
 pub use writer::Writer;
 
 /// The `[recording]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RecordingConfig {
     /// Whether to record from the start.
@@ -32,6 +33,7 @@ pub struct RecordingConfig {
     /// By default, `recordings` in the state folder.
     pub dir: Option<PathBuf>,
     /// The oldest files are deleted to keep all of them within this.
+    #[schemars(with = "String")]
     pub max_size: ByteSize,
 }
 

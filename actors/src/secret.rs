@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, fmt, fs, io};
 
 /// Text that prints as `***`.
-#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub struct Secret(String);
 

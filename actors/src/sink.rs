@@ -7,6 +7,7 @@ mod topic;
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, Deserializer, MapAccess};
 use serde::{Deserialize, Serialize, Serializer};
@@ -24,8 +25,9 @@ pub use mqtt::MqttSink;
 const MAX_SINKS: usize = 16;
 
 /// A sink. Its name alone, as in `"mqtt"`, means its default settings.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
+#[schemars(transform = or_by_name_alone)]
 pub enum Sink {
     Mqtt(MqttSink),
     HomeAssistant(HomeAssistantSink),
@@ -84,13 +86,14 @@ impl Sink {
 }
 
 /// The `log` sink, which has no settings.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogSink {}
 
 /// How hard to try.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "u8", into = "u8")]
+#[schemars(extend("enum" = [0, 1]))]
 pub enum Qos {
     AtMostOnce,
     /// Through the outbox.
@@ -123,6 +126,13 @@ impl Serialize for Sink {
 }
 
 /// By hand, because an untagged enum would hide which name is wrong.
+/// Adds the sinks that need no settings to the schema.
+fn or_by_name_alone(schema: &mut schemars::Schema) {
+    if let Some(forms) = schema.get_mut("oneOf").and_then(|it| it.as_array_mut()) {
+        forms.push(serde_json::json!({"enum": ["mqtt", "log"]}));
+    }
+}
+
 impl<'de> Deserialize<'de> for Sink {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct NameOrTable;

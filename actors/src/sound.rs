@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use actix::{Actor, Context};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, json};
 use trundle_analytics::Problem;
@@ -19,7 +20,7 @@ use crate::monitor::Monitor;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// The `[sounds]` table of the config.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct SoundsConfig {
     /// A program and its arguments, to which the sound's file is added.
     #[serde(default = "aplay")]

@@ -14,6 +14,7 @@ mod system;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 use trundle_analytics::text::{Decoder, Format, TimeField};
@@ -27,7 +28,7 @@ use crate::connector::{HttpSource, KafkaSource, WebSocketSource};
 use crate::mqtt::Broker;
 
 /// The `[source.NAME]` table.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SourceConfig {
     serial: Option<serial::SerialSource>,

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use humantime_serde::re::humantime::parse_duration;
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
 use crate::stages::Extent;
 
 /// One pipeline. `S` is the config of a sink, which the pipeline only carries.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PipelineConfig<S> {
     /// The streams to read, merged in order of arrival.
@@ -22,12 +23,13 @@ pub struct PipelineConfig<S> {
         with = "humantime_serde",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(with = "Option<String>")]
     pub period: Option<Duration>,
     /// What to do to each record, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
     /// Where the results go.
-    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default = "Vec::<S>::new", skip_serializing_if = "Vec::is_empty")]
     pub to: Vec<S>,
     /// The most keys that the pipeline keeps state for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,6 +43,7 @@ pub struct PipelineConfig<S> {
         with = "humantime_serde",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(with = "Option<String>")]
     pub key_idle: Option<Duration>,
 }
 
@@ -63,7 +66,7 @@ impl<S> PipelineConfig<S> {
 pub type Formulas = IndexMap<String, String>;
 
 /// One step of a pipeline.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     /// Passes records for which the expression holds.
@@ -85,7 +88,11 @@ pub enum Step {
     /// Passes the corners of a signal.
     Compress(Tolerances),
     /// Passes one record, then none for this long.
-    Deadtime(#[serde(with = "humantime_serde")] Duration),
+    Deadtime(
+        #[serde(with = "humantime_serde")]
+        #[schemars(with = "String")]
+        Duration,
+    ),
     /// Drops repeats of a sequence number, and counts the gaps.
     Dedupe(Dedupe),
     /// Passes records that are unusual for their signal.
@@ -97,7 +104,7 @@ pub enum Step {
 }
 
 /// The settings of `join`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Join {
     /// The stream to look up.
@@ -107,6 +114,7 @@ pub struct Join {
     pub by: Names,
     /// How old the other stream's record may be.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub max_age: Duration,
     /// The window of the other stream that `compute` covers. By default, its latest record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -117,7 +125,7 @@ pub struct Join {
 }
 
 /// The settings of `deadband`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deadband {
     /// The field to watch.
@@ -133,11 +141,12 @@ pub struct Deadband {
         with = "humantime_serde",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(with = "Option<String>")]
     pub heartbeat: Option<Duration>,
 }
 
 /// The settings of `on_change` and `compress`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tolerances {
     /// Each field to watch, and its tolerance.
@@ -151,11 +160,12 @@ pub struct Tolerances {
         with = "humantime_serde",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(with = "Option<String>")]
     pub heartbeat: Option<Duration>,
 }
 
 /// The settings of `dedupe`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Dedupe {
     /// The field that counts up by one.
@@ -166,7 +176,7 @@ pub struct Dedupe {
 }
 
 /// The settings of `outlier`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Outlier {
     /// The field to watch.
@@ -183,7 +193,7 @@ pub struct Outlier {
 }
 
 /// The settings of `window`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Window {
     /// A number of records, or a duration.
@@ -196,7 +206,7 @@ pub struct Window {
 }
 
 /// The settings of `batch`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
     /// A number of records, or a duration.
@@ -246,7 +256,8 @@ impl<'de> Deserialize<'de> for Extent {
 }
 
 /// One name, or a list of names.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(extend("type" = ["array", "string"]))]
 pub struct Names(pub Vec<String>);
 
 impl Names {

@@ -1,5 +1,6 @@
 //! How long the control path takes, beside a bare relay that is timed in turn with it.
 
+pub mod clients;
 pub mod guard;
 pub mod relay;
 
@@ -27,6 +28,8 @@ use relay::Relay;
 const GAP: Duration = Duration::from_millis(5);
 /// An answer that does not come counts as taking this long.
 const GIVE_UP: Duration = Duration::from_millis(200);
+const HEADER: &str = "| Path | Node, median | Relay | Ratio | Node, p99 | Relay | Ratio |
+| --- | ---: | ---: | ---: | ---: | ---: | ---: |";
 const LONG_MOVE: &str = r#"{"distance": 900, "speed": 0.2}"#;
 const FLOOD: &str = r#"
     [source.flood]
@@ -47,8 +50,7 @@ const FLOOD: &str = r#"
 
 pub fn run() {
     let samples = std::env::var("SAMPLES").map_or(1000, |count| count.parse().unwrap());
-    println!("| Path | Node, median | Relay | Ratio | Node, p99 | Relay | Ratio |");
-    println!("| --- | --- | --- | --- | --- | --- | --- |");
+    println!("{HEADER}");
     Bench::start("").rows("", samples);
 
     let mut bench = Bench::start(FLOOD);

@@ -13,6 +13,7 @@ mod support;
 mod wire;
 
 const BENCHMARKS: &[(&str, fn())] = &[
+    ("clients", control::clients::run),
     ("control", control::run),
     ("guard", control::guard::run),
     ("relay", control::relay::run),

@@ -4,13 +4,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{self, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Geometry, Wheels};
 
 /// What the board speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
     Iptpi,
@@ -62,7 +63,7 @@ impl std::str::FromStr for Protocol {
 }
 
 /// What drives the motors.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Motors {
     #[default]
@@ -72,7 +73,7 @@ pub enum Motors {
 }
 
 /// Everything about one robot. Check [`Settings::problems`] before use.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub port: PathBuf,
@@ -81,9 +82,11 @@ pub struct Settings {
     pub protocol: Protocol,
     /// See [`Settings::report_period`].
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub report_period: Option<Duration>,
     pub ticks_per_rev: f64,
     #[serde(deserialize_with = "one_or_each")]
+    #[schemars(extend("type" = ["object", "number"]))]
     pub wheel_diameter: Wheels<f64>,
     pub track: f64,
     /// The limit on either wheel's speed, in m/s.
@@ -114,13 +117,14 @@ pub struct Settings {
 }
 
 /// The `[robot.tuning]` table. The defaults suit most small robots.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tuning {
     /// A first guess at a wheel's speed at full duty, in m/s.
     pub full_speed: f64,
     /// How long a driven wheel may stand still before the motion is ended.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub stall_time: Duration,
     /// How far the line sensors sit ahead of the axle, in metres.
     pub line_sensor_ahead: f64,

@@ -9,6 +9,7 @@ use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::http::uri::Authority;
 use actix_web::middleware::{DefaultHeaders, Next};
 use actix_web::web;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use trundle_actors::Secret;
@@ -19,7 +20,7 @@ use super::{Ports, page, refusal, token};
 const PRIVATE_DOMAINS: [&str; 5] = [".local", ".lan", ".home", ".home.arpa", ".internal"];
 
 /// An entry of `hosts` in the config.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct HostName(String);
 

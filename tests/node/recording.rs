@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -422,7 +421,7 @@ fn the_python_mcap_package_reads_a_recording() {
     follow_the_line(&rig);
     rig.node.end(Signal::SIGTERM);
     let files = recordings(&rig.node);
-    let mut python = Command::new(std::env::var_os("TRUNDLE_PYTHON").unwrap_or("python3".into()));
+    let mut python = crate::support::python();
     let output = python.args(["-c", READ_IN_PYTHON]).args(&files).output();
     let output = output.unwrap();
     let last: Value = serde_json::from_slice(&output.stdout)

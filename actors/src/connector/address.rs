@@ -7,6 +7,7 @@ use std::{env, fmt};
 use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -17,7 +18,7 @@ use url::Url;
 use crate::{Secret, tls};
 
 /// Where a secret is kept: `{ file = "…" }` or `{ env = "…" }`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 // Untagged, because serde's usual message would quote a secret that was written in its place.
 #[serde(
     untagged,
@@ -44,7 +45,7 @@ impl Kept {
 }
 
 /// Text that may hold a secret, so that it is never shown even if it is written in the config.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = r#"give text, { file = "PATH" } or { env = "NAME" }"#

@@ -18,7 +18,7 @@ pub use entity::{Entity, HomeAssistantSink};
 
 use super::labels::{field, pipeline_of};
 use crate::Message;
-use crate::monitor::{Check, Monitor, Status};
+use crate::monitor::{Monitor, Status};
 use crate::mqtt::{Broker, Connection, Incoming, LinkEvent, Outgoing, Session};
 
 /// Events handled before the other actors on the thread get a turn.
@@ -35,7 +35,6 @@ pub struct HomeAssistantPorts {
 pub struct HomeAssistant {
     entities: Vec<Entity>,
     connection: Connection<Arc<str>>,
-    monitor: Monitor,
     /// What the broker should hold, by topic.
     retained: BTreeMap<Arc<str>, Bytes>,
     /// The topics to publish. One that is not in `retained` is cleared.
@@ -58,7 +57,6 @@ impl HomeAssistant {
         let config = |entity: &Entity| (entity.config_topic.clone(), entity.config.clone());
         Self {
             connection: Connection::new(ports.broker, session, Some(check)),
-            monitor: ports.monitor,
             retained: entities.iter().map(config).collect(),
             unsent: BTreeSet::new(),
             entities,

@@ -12,6 +12,7 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trundle_analytics::Problem;
 use trundle_analytics::text::{Format, MAX_LINE};
@@ -28,7 +29,7 @@ use crate::source::{Input, Intake, Kind, Nature, check_period, format_of_message
 const SCHEMES: [&str; 2] = ["http", "https"];
 const MAX_BATCH: usize = 10_000;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSource {
     pub url: Private,
@@ -37,13 +38,14 @@ pub struct HttpSource {
     pub headers: Headers,
     pub ca_file: Option<PathBuf>,
     #[serde(default = "one_second", with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub period: Duration,
     pub format: Option<Format>,
     #[serde(default)]
     pub columns: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSink {
     pub url: Private,

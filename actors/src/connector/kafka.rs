@@ -10,6 +10,7 @@ mod topic;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trundle_analytics::Problem;
 use trundle_analytics::config::Names;
@@ -19,7 +20,7 @@ use super::address::Kept;
 use crate::mqtt::Broker;
 use crate::source::{Input, Intake, Kind, Nature, format_of_messages};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KafkaSource {
     pub brokers: Names,
@@ -35,7 +36,7 @@ pub struct KafkaSource {
     pub columns: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KafkaSink {
     pub brokers: Names,
@@ -49,7 +50,7 @@ pub struct KafkaSink {
 }
 
 /// Where to begin in a topic that this node has never read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
     #[default]
@@ -58,7 +59,7 @@ pub enum Start {
 }
 
 /// A SASL login.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
     pub username: String,
@@ -67,7 +68,7 @@ pub struct Login {
     pub mechanism: Mechanism,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum Mechanism {
     #[default]
     #[serde(rename = "PLAIN")]

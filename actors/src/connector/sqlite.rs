@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use rusqlite::types::Value as Cell;
 use rusqlite::{Connection, ErrorCode, params_from_iter};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
@@ -16,7 +17,7 @@ use super::{Client, Destination};
 use crate::Message;
 use crate::monitor::lock;
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SqliteSink {
     pub path: PathBuf,

@@ -1,6 +1,7 @@
 //! The table that a database sink fills, and the SQL that SQLite and PostgreSQL share.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trundle_analytics::Problem;
@@ -16,7 +17,7 @@ const MAX_COLUMNS: usize = 256;
 /// Fields that get a column of their own.
 pub type Columns = IndexMap<String, FieldType>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FieldType {
     Number,

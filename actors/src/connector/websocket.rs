@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt};
 use hyper::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tokio_websockets::{ClientBuilder, Error, Limits, Message as Frame, WebSocketStream, upgrade};
@@ -27,7 +28,7 @@ const MAX_INCOMING: usize = 4 << 20;
 /// After this long a silence, the server must answer a ping.
 const PING_AFTER: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebSocketSource {
     pub url: Private,
@@ -42,7 +43,7 @@ pub struct WebSocketSource {
     pub columns: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebSocketSink {
     pub url: Private,

@@ -1,5 +1,6 @@
 //! The `[imu]` table of the config.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 
@@ -7,7 +8,7 @@ use super::Readings;
 use super::chips::GRAVITY;
 
 /// Where the IMU is, and how it is mounted.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ImuConfig {
     pub(super) bus: u8,
@@ -18,7 +19,7 @@ pub struct ImuConfig {
     gyro_scale: f64,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 enum Axis {
     #[serde(rename = "x", alias = "+x", alias = "X")]
     X,

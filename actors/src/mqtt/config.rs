@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ClientConfig;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 use url::{Host, Url};
 
 use crate::{Secret, tls};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct MqttConfig {
     pub url: String,
@@ -24,6 +25,7 @@ pub struct MqttConfig {
     pub key_file: Option<PathBuf>,
     /// How long the broker may leave a robot unanswered before the link counts as down.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub link_timeout: Duration,
 }
 

@@ -1,5 +1,6 @@
 //! The `[drv8835]` table of the config.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 use trundle_robot::Wheels;
@@ -7,7 +8,7 @@ use trundle_robot::Wheels;
 use super::pwm::PWM_PINS;
 
 /// How a DRV8835 in phase/enable mode is wired. The defaults are those of Pololu's kit for the Pi.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Drv8835Config {
     pub left: MotorPins,
@@ -17,7 +18,7 @@ pub struct Drv8835Config {
 }
 
 /// One motor's pins, by their BCM numbers.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MotorPins {
     pub direction: u8,

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::de::{Deserializer, Error};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -13,9 +14,11 @@ use trundle_analytics::Rejections;
 use crate::command::{CommandPort, Estop, Origin, Request, check_rule};
 
 /// `"stop"`, or a table of the command's `name` and its arguments.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(extend("type" = ["object", "string"]))]
 pub struct CommandSink {
     name: String,
+    #[schemars(flatten)]
     arguments: Map<String, Value>,
 }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use actix::{Actor, Context};
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trundle_analytics::Problem;
 use trundle_streams::{ActorSubscriber, Alarm, Clock, Receive};
@@ -22,7 +23,7 @@ use rotation::Files;
 
 const RETRY: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileSink {
     pub path: PathBuf,
@@ -30,10 +31,11 @@ pub struct FileSink {
     format: Option<FileFormat>,
     /// For the file and those rotated out of it together.
     #[serde(default = "usual_cap")]
+    #[schemars(with = "String")]
     max_size: ByteSize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum FileFormat {
     #[serde(alias = "jsonl")]

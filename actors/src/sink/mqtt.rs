@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trundle_analytics::{Problem, Record, Slot};
 
@@ -9,7 +10,7 @@ use super::Qos;
 use super::topic::Template;
 use crate::Message;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct MqttSink {
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::thread;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 use trundle_analytics::text::Format;
@@ -17,7 +18,7 @@ const CHUNK: usize = 16 << 10;
 const RETRY: Duration = Duration::from_millis(500);
 const STDIN: &str = "-";
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileSource {
     path: PathBuf,

@@ -3,6 +3,7 @@
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 use trundle_analytics::text::Format;
@@ -14,12 +15,13 @@ use crate::mqtt::{Broker, Connection, LinkEvent, Session};
 /// A broker holds a burst for a while. Beyond that, one stuck sink must not starve the others.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MqttSource {
     pub topic: String,
     /// For how long the broker should queue messages while this node is away.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     keep_session: Option<Duration>,
     format: Option<Format>,
     #[serde(default)]

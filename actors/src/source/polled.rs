@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{LocalBoxStream, unfold};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
@@ -117,11 +118,12 @@ pub fn check_period(period: Duration) -> Result<(), Problem> {
 }
 
 /// A small file that is read whole each time, such as a sensor's in sysfs.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PolledFile {
     path: PathBuf,
     #[serde(default = "super::one_second", with = "humantime_serde")]
+    #[schemars(with = "String")]
     period: Duration,
     format: Option<Format>,
     #[serde(default)]

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::task::{Context, Poll, ready};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trundle_analytics::Problem;
 use trundle_analytics::text::Format;
@@ -11,7 +12,7 @@ use super::{Input, Intake, Kind, Nature};
 use crate::mqtt::Broker;
 use crate::serial::{Port, PortEvent};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SerialSource {
     port: PathBuf,

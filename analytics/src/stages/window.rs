@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use trundle_streams::Time;
 
 use super::{At, Due, Ledger, Outbox, Rule};
@@ -11,12 +12,13 @@ use crate::aggregate::{Aggregator, Sample};
 const FULL: &str = "a window was cut short: max_records is reached";
 
 /// The size of a window or batch. It must not be zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(untagged)]
 pub enum Extent {
     /// This many items.
     Records(usize),
     /// This much time.
-    Span(Duration),
+    Span(#[schemars(with = "String")] Duration),
 }
 
 impl Extent {

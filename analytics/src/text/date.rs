@@ -1,5 +1,6 @@
 //! Dates and times of day, in the spellings that loggers and spreadsheets use.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use winnow::ascii::{Caseless, alpha1, digit1, space0};
 use winnow::combinator::{alt, not, opt, preceded, terminated};
@@ -33,7 +34,7 @@ const WEEKDAYS: [&str; 7] = [
 ];
 
 /// How to read a date such as 01/02/2024.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DateOrder {
     /// The first of February.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 use trundle_streams::Time;
@@ -12,8 +13,9 @@ use crate::problem::unknown;
 use crate::{Record, Slot, Value};
 
 /// The field that holds a record's event time: `time = "t"`, or `time = { field = "t", unit = "ms" }`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, remote = "Self")]
+#[schemars(extend("type" = ["object", "string"]))]
 pub struct TimeField {
     /// The field's name.
     pub field: String,
@@ -26,7 +28,7 @@ pub struct TimeField {
 }
 
 /// What a numeric time counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeUnit {
     /// Seconds.

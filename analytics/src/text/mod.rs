@@ -11,6 +11,7 @@ mod shapes;
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trundle_streams::Time;
 
@@ -34,7 +35,7 @@ pub const MAX_DEPTH: usize = 32;
 const SETTLE: Duration = Duration::from_millis(50);
 
 /// How readings are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {
     /// Cells under a header, split by commas, semicolons, tabs or bars.

@@ -7,8 +7,8 @@ mod node;
 mod proxy;
 mod pty;
 mod socket;
-mod studio;
 mod streams;
+mod studio;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -26,8 +26,8 @@ pub use node::{Node, trundle};
 pub use proxy::{Network, Proxy};
 pub use pty::Pty;
 pub use socket::Socket;
-pub use studio::Studio;
 pub use streams::SensorBox;
+pub use studio::Studio;
 
 /// Polls until `probe` gives something. The limit only keeps a failure from hanging.
 #[track_caller]
@@ -68,6 +68,11 @@ impl Drop for Running {
 /// A path among the public data sets.
 pub fn dataset(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("TRUNDLE_DATASETS").expect("TRUNDLE_DATASETS is set")).join(path)
+}
+
+/// The interpreter that has the packages which the tests use.
+pub fn python() -> std::process::Command {
+    std::process::Command::new(std::env::var_os("TRUNDLE_PYTHON").unwrap_or("python3".into()))
 }
 
 /// A healthy node `r1` with a simulated robot, a broker and a hub.

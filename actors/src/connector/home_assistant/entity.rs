@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trundle_analytics::Problem;
@@ -16,7 +17,7 @@ const MAX_STATE: usize = 255;
 /// The only template that is sent. No text of the user's goes into one.
 const AVAILABILITY: &str = "{{ 'online' if value_json.online else 'offline' }}";
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HomeAssistantSink {
     pub fields: IndexMap<String, Sensor>,
@@ -28,7 +29,7 @@ fn usual_prefix() -> String {
     "homeassistant".into()
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sensor {
     pub name: Option<String>,

@@ -103,7 +103,7 @@ fn decoder(config: &Config, stream: &str, options: &Options, start: &[u8]) -> (D
     let time = time.as_ref().or(source.time.as_ref());
     let (format, columns) = source.kind().format();
     let mut decoder = Decoder::new(format, columns, time);
-    if source.kind().device().is_some() {
+    if source.kind().nature().kind == "serial" {
         // A log of a port has the port's noise, but its first line is taken to be whole.
         decoder.port_opened(Time::from_nanos(i64::MIN));
     }

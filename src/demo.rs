@@ -1,17 +1,16 @@
 //! `trundle demo`: a simulated robot, a broker and the node, all on loopback.
 
+mod broker;
+mod dialect;
+
 use std::io::{IsTerminal, stdout};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use actix::Arbiter;
 use anyhow::Context;
 use clap::Args;
-use futures::channel::oneshot;
 use futures::future::poll_fn;
-use mqtt5::broker::config::{StorageBackend, StorageConfig};
-use mqtt5::broker::{BrokerConfig, MqttBroker};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use trundle_actors::command::{CommandPort, Origin, Request};
@@ -64,7 +63,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let told_to_end = end_signal()?;
     let state = tempfile::tempdir()?;
     let simulator = Simulator::start(Default::default()).context("cannot start the simulator")?;
-    let broker = start_broker(address(options.mqtt_port, 1883)).await?;
+    let broker = broker::start(address(options.mqtt_port, 1883))?;
     let text = format!(
         "[node]\nid = \"{ID}\"\nstate_dir = {}\n[http]\nlisten = \"{}\"\n[mqtt]\nurl = \"mqtt://{broker}\"\n{}{PIPELINES}",
         toml::Value::from(state.path().to_string_lossy().as_ref()),
@@ -95,29 +94,6 @@ fn address(chosen: Option<u16>, usual: u16) -> SocketAddr {
         chosen.unwrap_or_else(|| if is_free() { usual } else { 0 }),
     )
         .into()
-}
-
-/// Runs a broker on a thread of its own, and gives its address.
-async fn start_broker(address: SocketAddr) -> anyhow::Result<SocketAddr> {
-    // By default it binds every interface, writes to disk, and offers a size that upsets clients.
-    let config = BrokerConfig::new()
-        .with_bind_address(address)
-        .with_storage(StorageConfig::new().with_backend(StorageBackend::Memory))
-        .with_max_packet_size(1 << 20)
-        .with_sys_topics_enabled(false);
-    let (started, bound) = oneshot::channel();
-    Arbiter::new().spawn(async move {
-        match MqttBroker::with_config(config).await {
-            Ok(mut broker) => {
-                let _ = started.send(broker.local_addr().context("it has no address"));
-                let _ = broker.run().await;
-            }
-            Err(error) => drop(started.send(Err(error.into()))),
-        }
-    });
-    bound
-        .await?
-        .with_context(|| format!("cannot start a broker on {address}"))
 }
 
 fn introduce(http: SocketAddr, mqtt: u16) {

@@ -105,7 +105,9 @@ fn main() -> ExitCode {
         Command::Send(options) => block_on(fleet::send::run(options)),
         Command::Watch(options) => block_on(fleet::watch::run(options)),
         Command::Doctor(options) => block_on(doctor::run(options)),
-        Command::Schema => writeln!(stdout(), "{:#}", config::schema()).map_err(Into::into),
+        Command::Schema => stdout()
+            .write_all(config::SCHEMA.as_bytes())
+            .map_err(Into::into),
         Command::Man { folder } => {
             clap_mangen::generate_to(Cli::command(), folder).map_err(Into::into)
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
 use trundle_actors::pi::{Drv8835Config, pwm_off};
 use trundle_actors::serial;
 use trundle_robot::{Board, Motors, Settings};
@@ -17,10 +18,21 @@ struct File {
     drv8835: Drv8835Config,
 }
 
+/// The error quotes no line, which could hold a secret.
+fn parse(text: &str) -> anyhow::Result<File> {
+    let (tables, mistakes) = DeTable::parse_recoverable(text);
+    let file = File::deserialize(Deserializer::from(tables));
+    let file = file.map_err(|error| anyhow!("{}", error.message()))?;
+    match mistakes.first() {
+        Some(mistake) if file.robot.is_none() => Err(anyhow!("{}", mistake.message())),
+        _ => Ok(file),
+    }
+}
+
 pub async fn run(config: &Path) -> anyhow::Result<()> {
     let cannot_read = || format!("cannot read {}", config.display());
     let text = fs::read_to_string(config).with_context(cannot_read)?;
-    let File { robot, drv8835 } = toml::from_str(&text).with_context(cannot_read)?;
+    let File { robot, drv8835 } = parse(&text).with_context(cannot_read)?;
     match robot.map(|robot| (robot.motors, robot)) {
         Some((Motors::Drv8835, _)) => {
             pwm_off(drv8835.pwm_pins()).map_err(|why| anyhow!(why))?;
@@ -38,4 +50,19 @@ pub async fn run(config: &Path) -> anyhow::Result<()> {
         _ => println!("this node drives no motors"),
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BROKEN: &str = "[mqtt]\nurl = \"mqtt://me:hunter2@hub\n";
+
+    #[test]
+    fn a_mistake_elsewhere_neither_prevents_the_stop_nor_shows() {
+        let robot = include_str!("../config/trundle-firmware.toml").replace("[mqtt]", "[other]");
+        assert!(parse(&(robot + BROKEN)).unwrap().robot.is_some());
+        let error = parse(BROKEN).err().unwrap();
+        assert!(!format!("{error:#}").contains("hunter2"));
+    }
 }

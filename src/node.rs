@@ -11,7 +11,6 @@ mod recording;
 mod systemd;
 mod telemetry;
 
-use std::io::{IsTerminal, stderr};
 use std::rc::Rc;
 
 use anyhow::anyhow;
@@ -48,9 +47,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 pub fn end_signal() -> std::io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    // Under nohup, stderr is no terminal and the signal must stay ignored.
-    let mut hangup = stderr()
-        .is_terminal()
+    let mut hangup = (!is_under_nohup())
         .then(|| signal(SignalKind::hangup()))
         .transpose()?;
     Ok(async move {
@@ -60,6 +57,14 @@ pub fn end_signal() -> std::io::Result<impl Future<Output = ()>> {
             Some(()) = async { hangup.as_mut()?.recv().await } => {}
         }
     })
+}
+
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    // A hexadecimal mask, whose lowest bit is SIGHUP.
+    ignored
+        .is_some_and(|mask| u128::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask & 1 == 1))
 }
 
 impl Node {

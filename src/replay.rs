@@ -110,7 +110,7 @@ fn replay(options: Options) -> anyhow::Result<()> {
     }
     ensure!(
         !options.check || replay.matched(),
-        "the replay does not match the recording"
+        "the replay does not match the recording, or there was no pose to compare"
     );
     Ok(())
 }
@@ -178,7 +178,9 @@ impl Replay {
                     pipelines: Vec<PipelineState>,
                 }
                 self.advance(at)?;
-                let recorded: Recorded = serde_json::from_slice(&json)?;
+                let json: serde_json::Value = serde_json::from_slice(&json)?;
+                let recorded: Recorded =
+                    trundle_actors::command::read_json(json).map_err(anyhow::Error::msg)?;
                 self.pipelines.change(&recorded.pipelines)?;
             }
             Item::Pipelines(..) => {}

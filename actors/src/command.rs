@@ -6,6 +6,7 @@ mod language;
 mod recent;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures::TryFutureExt;
@@ -16,8 +17,10 @@ use trundle_streams::ActorPublisher;
 
 pub use actor::{Commands, CommandsPorts, InjectPanic};
 pub use estop::Estop;
-pub(crate) use language::check_rule;
-pub use language::{Command, Deadline, MAX_PAYLOAD, StreamCommand, is_motion, is_stop};
+pub use language::{
+    Command, Deadline, MAX_PAYLOAD, StreamCommand, is_motion, is_stop, read as read_json,
+};
+pub(crate) use language::{RULE_COMMANDS, check_rule};
 pub use recent::Recent;
 
 /// How many commands may wait for one actor.
@@ -76,11 +79,11 @@ impl Reply {
     fn new(id: Option<Arc<str>>, command: String, outcome: Outcome) -> Self {
         let (details, error) = match outcome {
             Ok(details) => (details, None),
-            Err(error) => (Map::new(), Some(error)),
+            Err(error) => (Map::new(), Some(shortened(error, 4096))),
         };
         Self {
             id,
-            command,
+            command: shortened(command, 64),
             ok: error.is_none(),
             error,
             details,
@@ -88,9 +91,18 @@ impl Reply {
     }
 }
 
+/// Replies are remembered, and may echo whatever was sent.
+fn shortened(text: String, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text;
+    }
+    format!("{}…", &text[..text.floor_char_boundary(bytes)])
+}
+
 /// What the Commands actor takes in.
 pub enum Input {
-    Request(Request, oneshot::Sender<Reply>),
+    /// With the time at which it was queued.
+    Request(Request, Instant, oneshot::Sender<Reply>),
     /// It travels with the requests, so that it cannot overtake a motion that it should end.
     LinkDown(Origin),
 }
@@ -104,7 +116,8 @@ impl CommandPort {
     pub fn submit(&self, request: Request) -> impl Future<Output = Reply> + use<> {
         let (answer, reply) = oneshot::channel();
         if language::is_stop(&request.name) || has_room_to_spare(&self.0) {
-            self.0.push(Input::Request(request.clone(), answer));
+            self.0
+                .push(Input::Request(request.clone(), Instant::now(), answer));
         }
         reply.unwrap_or_else(|_| request.refusal("the node is busy or restarting; send it again"))
     }

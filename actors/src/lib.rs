@@ -34,3 +34,14 @@ fn stable_hash(text: &str) -> u32 {
         (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
     })
 }
+
+/// A power cut leaves the old content or the new.
+fn replace_file(path: &std::path::Path, content: &[u8]) -> std::io::Result<()> {
+    use std::fs::{self, File};
+    let (folder, draft) = (path.with_file_name("."), path.with_added_extension("new"));
+    path.parent().map(fs::create_dir_all).transpose()?;
+    fs::write(&draft, content)?;
+    File::open(&draft)?.sync_all()?;
+    fs::rename(draft, path)?;
+    File::open(folder)?.sync_all()
+}

@@ -8,7 +8,7 @@ mod topic;
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::de::value::{MapAccessDeserializer, MapDeserializer};
+use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, MapAccess};
 use serde::{Deserialize, Serialize, Serializer};
 use trundle_analytics::Problem;
@@ -43,10 +43,19 @@ pub enum Sink {
 
 impl Sink {
     /// Its key in the config, such as `mqtt`.
-    pub fn kind(&self) -> String {
-        let table = serde_json::to_value(self).unwrap_or_default();
-        let key = table.as_object().and_then(|table| table.keys().next());
-        key.cloned().unwrap_or_default()
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Mqtt(_) => "mqtt",
+            Self::HomeAssistant(_) => "home_assistant",
+            Self::Http(_) => "http",
+            Self::Kafka(_) => "kafka",
+            Self::Postgres(_) => "postgres",
+            Self::Sqlite(_) => "sqlite",
+            Self::Websocket(_) => "websocket",
+            Self::File(_) => "file",
+            Self::Log(_) => "log",
+            Self::Command(_) => "command",
+        }
     }
 
     /// The server that a connector delivers to. Reads the files that its settings name.
@@ -145,8 +154,7 @@ impl<'de> Deserialize<'de> for Sink {
             }
 
             fn visit_str<E: de::Error>(self, name: &str) -> Result<Sink, E> {
-                let no_settings = MapDeserializer::new(std::iter::empty::<(&str, &str)>());
-                self.visit_map(MapDeserializer::new([(name, no_settings)].into_iter()))
+                crate::command::read_json(serde_json::json!({name: {}})).map_err(E::custom)
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Sink, A::Error> {

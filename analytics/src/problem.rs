@@ -44,11 +44,21 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// The start of a user's text, fit to be shown.
+pub(crate) fn printable(text: &str) -> String {
+    const SHOWN: usize = 64;
+    let mut chars = text.chars().map(|c| if c.is_control() { '·' } else { c });
+    let mut start: String = chars.by_ref().take(SHOWN).collect();
+    start.extend(chars.next().map(|_| '…'));
+    start
+}
+
 /// Says that there is no `kind` called `name`, and which there are.
 pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 60;
-    let known: Vec<_> = known.into_iter().collect();
-    let guess = nearest(name, known.iter().copied())
+    // The names may come from a payload, and go to logs and terminals.
+    let known: Vec<_> = known.into_iter().map(printable).collect();
+    let guess = nearest(name, known.iter().map(String::as_str))
         .map(|guess| format!(" (did you mean `{guess}`?)"))
         .unwrap_or_default();
     let list = match known.len() {

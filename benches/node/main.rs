@@ -20,7 +20,6 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("footprint", footprint::run),
     ("outbox", outbox::run),
     ("peers", peers::run),
-    ("bare-loop", peers::bare_loop),
     ("soak", soak::run),
     ("replay", replay::run),
 ];

@@ -5,8 +5,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use rumqttc::{AsyncClient, Event, MqttOptions, NetworkOptions, Packet, QoS};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -15,64 +13,18 @@ use crate::support::{Broker, trundle};
 use crate::wire::Wire;
 
 const CONTENDERS: [&str; 4] = ["A bare rumqttc loop", "Trundle", "Node-RED", "Edgent"];
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const FLAT_OUT: u64 = 300_000;
 const PACED: u64 = 600;
-
-#[derive(Deserialize, Serialize)]
-struct Reading<'a> {
-    n: u64,
-    sensor: &'a str,
-    temp: f64,
-    humidity: f64,
-    battery: f64,
-    ok: bool,
-}
 
 /// Every tenth is hot, and passes.
 fn reading(n: u64) -> Vec<u8> {
     let (temp, humidity) = ((n % 10 * 10) as f64 + 0.25, (n % 89) as f64 + 0.5);
-    serde_json::to_vec(&Reading {
-        n,
-        sensor: "greenhouse-north-07",
-        temp,
-        humidity,
-        battery: 3.71,
-        ok: true,
-    })
-    .unwrap()
-}
-
-/// The floor, which this program runs as a process of its own.
-pub fn bare_loop() {
-    let port = env::var("BROKER_PORT").unwrap().parse().unwrap();
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap();
-    runtime.block_on(async {
-        let (client, mut events) =
-            AsyncClient::new(MqttOptions::new("floor", "127.0.0.1", port), 1 << 16);
-        let mut network = NetworkOptions::new();
-        network.set_tcp_nodelay(true);
-        events.set_network_options(network);
-        client.try_subscribe("in", QoS::AtMostOnce).unwrap();
-        loop {
-            if let Event::Incoming(Packet::Publish(message)) = events.poll().await.unwrap()
-                && let Ok(reading) = serde_json::from_slice::<Reading>(&message.payload)
-                && reading.temp >= 90.0
-            {
-                client
-                    .try_publish(
-                        "out",
-                        QoS::AtMostOnce,
-                        false,
-                        serde_json::to_vec(&reading).unwrap(),
-                    )
-                    .unwrap();
-            }
-        }
-    });
+    let rest = r#""battery":3.71,"ok":true"#;
+    format!(
+        r#"{{"n":{n},"sensor":"greenhouse-north-07","temp":{temp},"humidity":{humidity},{rest}}}"#
+    )
+    .into()
 }
 
 fn command(contender: &str, port: u16, folder: &TempDir) -> Command {
@@ -120,10 +72,7 @@ fn command(contender: &str, port: u16, folder: &TempDir) -> Command {
                 &port.to_string(),
             ]);
         }
-        _ => {
-            command = Command::new(env::current_exe().unwrap());
-            command.arg("bare-loop");
-        }
+        _ => command = Command::new(format!("{peers}/floor/trundle-floor")),
     }
     command
         .env("BROKER_PORT", port.to_string())
@@ -214,14 +163,22 @@ fn measure(contender: &str, port: u16) -> [f64; 5] {
 
 pub fn run() {
     let broker = Broker::mosquitto();
-    let rounds: Vec<_> = (0..ROUNDS)
-        .map(|_| CONTENDERS.map(|contender| measure(contender, broker.port)))
+    // A smaller number leaves out the slow ones, for tuning.
+    let count = env::var("CONTENDERS").map_or(CONTENDERS.len(), |count| count.parse().unwrap());
+    let contenders = &CONTENDERS[..count];
+    let rounds: Vec<Vec<_>> = (0..ROUNDS)
+        .map(|_| {
+            contenders
+                .iter()
+                .map(|contender| measure(contender, broker.port))
+                .collect()
+        })
         .collect();
     println!(
         "| | CPU µs per message, flat out | At 100 a second | Round trip µs | RSS MB after start | Start to first output, ms |"
     );
     println!("| --- | ---: | ---: | ---: | ---: | ---: |");
-    for (row, contender) in CONTENDERS.iter().enumerate() {
+    for (row, contender) in contenders.iter().enumerate() {
         let median = |column: usize| {
             quantile(
                 &mut rounds

@@ -14,5 +14,10 @@
       <artifactId>edgent-connectors-mqtt</artifactId>
       <version>1.2.0</version>
     </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-nop</artifactId>
+      <version>1.7.36</version>
+    </dependency>
   </dependencies>
 </project>

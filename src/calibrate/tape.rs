@@ -43,6 +43,11 @@ pub fn split(argument: &str) -> anyhow::Result<(&str, Option<Fix>)> {
     ))
 }
 
+/// A run that goes on beyond its recording has too few ticks for the end that was measured.
+fn at_rest(odometry: Odometry) -> bool {
+    odometry.linear.abs() < 0.05 && odometry.angular.abs() < 0.5
+}
+
 pub fn read(path: &Path, end: Fix) -> anyhow::Result<Run> {
     let mut reader = Reader::open(path)?;
     let settings = (reader.header().robot.clone()).context("it is not a recording of a robot")?;
@@ -54,6 +59,7 @@ pub fn read(path: &Path, end: Fix) -> anyhow::Result<Run> {
             continue;
         };
         let Some(before) = last.replace(now).filter(|before| before.baselines > 0) else {
+            ensure!(at_rest(now), "it begins with the robot under way");
             continue;
         };
         ensure!(
@@ -67,6 +73,10 @@ pub fn read(path: &Path, end: Fix) -> anyhow::Result<Run> {
         }
         ensure!(run.steps.len() <= MAX_STEPS, "it is too long");
     }
+    if let Some(flaw) = reader.flaw() {
+        bail!("{flaw}");
+    }
+    ensure!(last.is_none_or(at_rest), "it ends with the robot under way");
     ensure!(!run.steps.is_empty(), "the robot never moved in it");
     let step = run.steps.len();
     run.fixes.push(Fix { step, ..end });

@@ -17,7 +17,7 @@ pub fn problems(pipelines: &Pipelines, has_broker: bool) -> Vec<Problem> {
                 Sink::HomeAssistant(sink) => sink.check().err(),
                 _ => sink.destination().and_then(Result::err),
             };
-            let path = ["pipeline", name, "to", &index.to_string(), &sink.kind()];
+            let path = ["pipeline", name, "to", &index.to_string(), sink.kind()];
             problems.extend(problem.map(|problem| problem.under(path)));
         }
     }

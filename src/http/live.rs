@@ -20,7 +20,7 @@ const MAX_CLIENTS: usize = 64;
 /// A batch takes no more records once it is this large.
 const BATCH_BYTES: usize = 128 << 10;
 
-/// The places for WebSockets and for streams as JSON lines.
+/// The places for WebSockets, streams as JSON lines and downloads.
 pub struct Seats {
     free: Arc<Semaphore>,
     taken: Gauge,

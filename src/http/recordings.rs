@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use actix_web::body::SizedStream;
 use actix_web::http::StatusCode;
@@ -13,6 +12,7 @@ use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use futures::{Stream, stream};
 use trundle_actors::recording::Folder;
 
+use super::live::{Seat, Seats};
 use super::refusal;
 
 const PIECE: u64 = 32 << 10;
@@ -27,8 +27,12 @@ pub async fn list(folder: web::Data<Folder>) -> HttpResponse {
 pub async fn download(
     folder: web::Data<Folder>,
     name: web::Path<String>,
+    seats: web::Data<Seats>,
     request: HttpRequest,
 ) -> HttpResponse {
+    let Some(seat) = seats.take() else {
+        return Seats::refuse();
+    };
     let disposition = ContentDisposition::attachment(name.as_str());
     let open = move || {
         let file = folder.open(&name)?;
@@ -58,11 +62,14 @@ pub async fn download(
         .content_type("application/octet-stream")
         .insert_header((header::ACCEPT_RANGES, "bytes"))
         .insert_header(disposition)
-        .body(SizedStream::new(end - start, pieces(file, start, end)))
+        .body(SizedStream::new(
+            end - start,
+            pieces(file, seat, start, end),
+        ))
 }
 
-fn pieces(file: File, start: u64, end: u64) -> impl Stream<Item = io::Result<Bytes>> {
-    stream::try_unfold((Arc::new(file), start), move |(file, at)| async move {
+fn pieces(file: File, seat: Seat, start: u64, end: u64) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold((file, seat, start), move |(file, seat, at)| async move {
         if at == end {
             return Ok(None);
         }
@@ -70,7 +77,7 @@ fn pieces(file: File, start: u64, end: u64) -> impl Stream<Item = io::Result<Byt
         off_thread(move || {
             file.read_exact_at(&mut piece, at)?;
             let next = at + piece.len() as u64;
-            Ok(Some((piece.into(), (file, next))))
+            Ok(Some((piece.into(), (file, seat, next))))
         })
         .await
     })

@@ -9,7 +9,9 @@ use super::control::{Comparison, Tally};
 
 impl Replay {
     pub(super) fn matched(&self) -> bool {
-        let is_same = |tally: &Tally| tally.poses.different + tally.motor_commands.different == 0;
+        let is_same = |tally: &Tally| {
+            tally.poses.compared > 0 && tally.poses.different + tally.motor_commands.different == 0
+        };
         (self.control.iter()).all(|control| is_same(&control.tally))
     }
 

@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Node, trundle};
+use crate::support::{Node, Running, free_port, trundle, wait_until};
 
 const ROBOT: &str = "[robot]\nport = \"/dev/null\"\nprotocol = \"trundle\"\nticks_per_rev = 360\nwheel_diameter = 0.07\ntrack = 0.15\n";
 
@@ -162,4 +162,61 @@ fn the_demo_moves_by_itself_and_says_what_to_try() {
     lines.for_each(drop);
     assert!(demo.wait().unwrap().success());
     assert!(hinted && moved);
+}
+
+#[test]
+#[ignore = "needs Mosquitto's clients"]
+fn the_demos_broker_serves_both_versions_of_mqtt() {
+    let port = free_port().to_string();
+    let mut demo = trundle();
+    demo.args(["demo", "--http-port", "0", "--mqtt-port", &port]);
+    let _demo = Running(demo.stdout(Stdio::null()).spawn().unwrap());
+    let client = |program, version, arguments: &str| {
+        let mut command = Command::new(program);
+        command.args(["-h", "127.0.0.1", "-p", &port, "-V", version]);
+        command.args(arguments.split(' ')).stdout(Stdio::piped());
+        command
+    };
+    let first = |version, topic: &str| {
+        let mut subscriber = client("mosquitto_sub", version, &format!("-C 1 -W 60 -t {topic}"));
+        String::from_utf8(subscriber.output().unwrap().stdout).unwrap()
+    };
+    let publish = |version, arguments: &str| {
+        assert!(
+            client("mosquitto_pub", version, arguments)
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    for version in ["311", "5"] {
+        wait_until("the node's status", || {
+            first(version, "+/demo/status").contains(r#""online":true"#)
+        });
+        for qos in 0..=2 {
+            publish(version, &format!("-r -q {qos} -t 温/{version} -m {qos}"));
+            wait_until("the retained message", || {
+                first(version, "温/#").contains(&qos.to_string())
+            });
+        }
+        publish(version, &format!("-r -n -q 1 -t 温/{version}"));
+
+        let will = format!(
+            "-t +/demo/status --will-topic will/{version} --will-payload gone --will-retain"
+        );
+        let mut doomed = Running(client("mosquitto_sub", version, &will).spawn().unwrap());
+        let mut heard = BufReader::new(doomed.0.stdout.take().unwrap());
+        heard.read_line(&mut String::new()).unwrap();
+        drop(doomed);
+        assert_eq!(first(version, &format!("will/{version}")), "gone\n");
+    }
+    let mut send = trundle();
+    send.args([
+        "send",
+        "demo",
+        "estop",
+        "--broker",
+        &format!("mqtt://127.0.0.1:{port}"),
+    ]);
+    assert!(send.status().unwrap().success());
 }

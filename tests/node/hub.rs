@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 use tempfile::TempDir;
 use trundle_sim::{Options, Simulator};
@@ -15,14 +16,39 @@ fn start(id: &str, config: &str) -> Node {
     node
 }
 
+fn start_hub(broker: &Broker) -> Node {
+    let example = include_str!("../../config/hub.toml");
+    let pipelines = &example[example.find("[source.").unwrap()..];
+    start("hub", &(broker.toml() + pipelines))
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_hub_that_was_away_stores_each_message_once_under_the_node_of_its_topic() {
+    let broker = Broker::mosquitto();
+    let (robot, mut hub) = (Hub::connect(&broker), start_hub(&broker));
+    assert!(hub.end(Signal::SIGTERM).success());
+    for seq in [1, 2, 2, 5, 3] {
+        let message = json!({"node": "r9", "boot": "a", "seq": seq, "ts": 1, "data": {"x": 1}});
+        robot.publish("trundle/r1/telemetry/climate", message.to_string());
+    }
+    robot.wait("trundle/r1/telemetry/climate", |message| {
+        message["seq"] == 3
+    });
+    hub.start_again();
+    let stored = |sql| query(&hub.path("fleet.db"), sql);
+    wait_until("the gap and the repeat to be counted", || {
+        stored("SELECT 1 || '' FROM summary WHERE missing = 1 AND duplicates = 1").len() == 1
+    });
+    let rows = stored("SELECT json_quote(node || ' ' || seq) FROM telemetry ORDER BY seq");
+    assert_eq!(rows, ["r1 1", "r1 2", "r1 3", "r1 5"]);
+}
+
 #[test]
 #[ignore = "needs Mosquitto"]
 fn twenty_robots_report_to_a_hub_whose_rule_speeds_up_the_one_that_moves() {
     let broker = Broker::mosquitto();
-    let operator = Hub::connect(&broker);
-    let example = include_str!("../../config/hub.toml");
-    let pipelines = &example[example.find("[source.").unwrap()..];
-    let hub = start("hub", &(broker.toml() + pipelines));
+    let (operator, hub) = (Hub::connect(&broker), start_hub(&broker));
     let ids: Vec<_> = (1..=20).map(|number| format!("r{number}")).collect();
     let launch = |id: &String| {
         let options = Options {

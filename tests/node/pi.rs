@@ -266,7 +266,14 @@ fn absent_or_failing_pwm_fails_health_names_the_fix_and_refuses_motion() {
     assert!(rig.refusal().contains(FIX));
     assert!(rig.run("doctor").1.contains(FIX));
 
+    let sound_card = "sys/class/sound/card0/id";
+    rig.pi.put(sound_card, "Headphones\n");
     rig.pi.add_pwm(0, "fe20c000.pwm", 2);
+    rig.node.wait_for_reason("dtparam=audio=off");
+    assert!(rig.refusal().contains("dtparam=audio=off"));
+    assert!(rig.run("doctor").1.contains("dtparam=audio=off"));
+
+    rig.pi.put(sound_card, "Speaker\n");
     rig.node.wait_for_status("ok");
     assert!(rig.run("doctor").1.contains("ok    pwm     pwmchip0"));
     rig.set_off_for_long();

@@ -177,8 +177,10 @@ fn files_rotate_under_the_cap_and_replay_alone_or_together() {
     assert!(!replay(&[], &files).unwrap().contains("Gaps"));
     let alone = files
         .chunks(1)
-        .map(|file| exported("odometry", &["--check"], file));
-    let alone: Vec<_> = alone.filter(|poses| !poses.is_empty()).collect();
+        .filter(|file| !exported("odometry", &[], file).is_empty());
+    let alone: Vec<_> = alone
+        .map(|file| exported("odometry", &["--check"], file))
+        .collect();
     assert!(alone.len() >= 2 && alone[1].iter().all(|pose| together.contains(pose)));
     let shuffled = [files[1].clone(), files[0].clone()];
     assert!(replay(&[], &shuffled).unwrap_err().contains("oldest first"));
@@ -304,6 +306,35 @@ fn a_sensor_box_replays_its_sources_through_its_own_or_another_pipeline() {
             .unwrap_err()
             .contains("hot")
     );
+}
+
+#[test]
+fn no_secret_reaches_a_recording() {
+    let hook = "http://127.0.0.1:1/hunter2";
+    let sink = format!("[pipeline.p]\nfrom = 'odometry'\nto = [{{ http = {{ url = '{hook}' }} }}]");
+    let (broker, robot) = (
+        Broker::embedded(),
+        trundle_sim::Simulator::start(Options::default()).unwrap(),
+    );
+    let config = format!("{}{}{RECORD}{sink}", broker.toml(), robot.robot_toml());
+    let (hub, mut node) = (Hub::connect(&broker), Node::start(&config));
+    node.wait_for_reason("sink:p");
+    hub.wait("trundle/r1/status", |status| status["online"] == true);
+    for pipeline in [
+        json!(sink),
+        json!({"from": "line", "to": [{"http": {"url": hook}}]}),
+    ] {
+        let reply = hub.command("deploy", json!({"stream": "q", "pipeline": pipeline}));
+        assert_eq!(reply["ok"], false);
+    }
+    node.end(Signal::SIGTERM);
+    let files = recordings(&node);
+    assert_eq!(recorded("/commands", &files).len(), 2);
+    let bytes = fs::read(&files[0]).unwrap();
+    let messages = mcap::MessageStream::new(&bytes).unwrap();
+    let unpacked = messages.flat_map(|message| message.unwrap().data.into_owned());
+    let all: Vec<_> = unpacked.chain(bytes.iter().copied()).collect();
+    assert!(!String::from_utf8_lossy(&all).contains("hunter2"));
 }
 
 #[test]

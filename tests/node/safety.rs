@@ -151,24 +151,23 @@ fn what_waited_out_a_freeze_starts_no_motion_but_its_estop_latches() {
     let (rig, _proxy) = rig_behind_proxy("");
     let clock = Node::start("");
     let uptime = || clock.health()["uptime_ms"].as_u64().unwrap();
-    for (freeze_ms, topic) in [
-        (1000, "trundle/r1/cmd/drive"),
-        (2500, "trundle/r1/cmd/estop"),
-    ] {
+    let send_during_freeze = |topic, freeze_ms| {
         rig.node.wait_for_status("ok");
-        rig.hub.forget();
         rig.node.signal(Signal::SIGSTOP);
         rig.hub.publish(topic, DRIVE);
         let thaw = uptime() + freeze_ms;
         wait_until("the freeze to have lasted", || uptime() > thaw);
         rig.node.signal(Signal::SIGCONT);
-        let reply = rig.hub.wait(REPLY, |_| true);
-        assert!(
-            reply["command"] == "estop" || reply["error"].as_str().unwrap().contains("lagging"),
-            "{reply}"
-        );
-    }
-    assert!(rig.node.path("state/estop").exists());
+    };
+    send_during_freeze("trundle/r1/cmd/drive", 1000);
+    let reply = rig.hub.wait(REPLY, |_| true);
+    assert!(
+        reply["error"].as_str().unwrap().contains("lagging"),
+        "{reply}"
+    );
+    // This outlasts the link, so its reply may be lost.
+    send_during_freeze("trundle/r1/cmd/estop", 2500);
+    wait_until("the latch", || rig.node.path("state/estop").exists());
     assert_eq!(rig.robot.pose().x, 0.0);
 }
 
@@ -209,6 +208,7 @@ fn being_told_to_end_stops_the_motors_and_says_so() {
     for (signal, protocol) in [
         (Signal::SIGTERM, Protocol::Trundle),
         (Signal::SIGINT, Protocol::RosArduinoBridge),
+        (Signal::SIGHUP, Protocol::Trundle),
     ] {
         let broker = Broker::embedded();
         let mut rig = Rig::with(

@@ -212,8 +212,20 @@ fn sources_and_sinks_that_cannot_work_are_refused_at_their_line() {
             "round for ever",
         ),
         (
-            to("{ mqtt = { topic = 'trundle/r2/cmd/move', qos = 1 } }"),
+            to("{ mqtt = { topic = 'trundle/r2/cmd/pause', qos = 1 } }"),
             "run late",
+        ),
+        (
+            to("{ mqtt = { topic = 'trundle/r2/cmd/move' } }"),
+            "may send only",
+        ),
+        (
+            to("{ mqtt = { topic = 'trundle/r2/cmd/{x}' } }"),
+            "may send only",
+        ),
+        (
+            to("{ mqtt = { topic = '温{x}/b', envelope = false } }"),
+            "round for ever",
         ),
         (to("'mqtt', 'mqtt'"), "listed twice"),
     ];

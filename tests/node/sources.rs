@@ -71,7 +71,7 @@ fn a_file_waits_for_its_sink_and_through_panics_each_row_comes_out_once() {
     } = SensorBox::start(config, &files);
     node.wait_for_reason("cannot write");
     wait_until("the sink's edge to fill", || {
-        hub.stream("in")["records_in"].as_u64() > Some(4096)
+        hub.stream("in")["records_in"].as_u64() > Some(256)
     });
     hub.order("panic", json!({"actor": "Source:in"}));
     wait_until("the restart", || {

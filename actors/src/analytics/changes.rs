@@ -1,9 +1,9 @@
 //! How commands have changed the streams, and the file that keeps that across restarts.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use trundle_analytics::PipelineConfig;
 
-use crate::WallTime;
 use crate::monitor::{Monitor, Status};
 use crate::sink::Sink;
+use crate::{WallTime, replace_file};
 
 const FILE: &str = "changes.json";
 const VERSION: u32 = 1;
@@ -52,6 +52,8 @@ struct Shared {
     monitor: Monitor,
     /// The newest changes, until a write takes them. So a burst of commands costs few writes.
     unwritten: Cell<Option<Changes>>,
+    /// What the file is known to hold, so that a repeated command does not wear the SD card.
+    on_disk: RefCell<Option<Changes>>,
     keep_old_file: Cell<bool>,
     /// How the last write went. It is locked during a write.
     written: Mutex<Result<(), String>>,
@@ -64,6 +66,7 @@ impl Store {
             folder: folder.into(),
             monitor: monitor.clone(),
             unwritten: Cell::new(None),
+            on_disk: RefCell::default(),
             keep_old_file: Cell::new(false),
             written: Mutex::new(Ok(())),
         }));
@@ -73,7 +76,7 @@ impl Store {
             BTreeMap::new()
         });
         for (name, entry) in entries {
-            match serde_json::from_value(entry) {
+            match crate::command::read_json(entry) {
                 Ok(change) => drop(changes.insert(name, change)),
                 Err(error) => faults.push(format!("`{name}`: {error}")),
             }
@@ -84,6 +87,7 @@ impl Store {
     /// Makes the next write keep the present file under another name.
     pub fn set_aside(&self) {
         self.0.keep_old_file.set(true);
+        self.0.on_disk.take();
     }
 
     /// The future ends when a restart would find these changes or newer ones, or says why not.
@@ -92,7 +96,9 @@ impl Store {
         let store = self.0.clone();
         async move {
             let mut written = store.written.lock().await;
-            if let Some(changes) = store.unwritten.take() {
+            let is_new = |changes: &Changes| store.on_disk.borrow().as_ref() != Some(changes);
+            if let Some(changes) = store.unwritten.take().filter(is_new) {
+                store.on_disk.replace(Some(changes.clone()));
                 let (folder, keep_old) = (store.folder.clone(), store.keep_old_file.get());
                 let result = spawn_blocking(move || write(&folder, &changes, keep_old)).await;
                 *written = result.map_err(io::Error::from).flatten().map_err(|error| {
@@ -103,6 +109,7 @@ impl Store {
                     )
                 });
                 store.keep_old_file.set(keep_old && written.is_err());
+                store.on_disk.borrow_mut().take_if(|_| written.is_err());
                 let check = store.monitor.check("changes", Status::Ok);
                 match &*written {
                     Ok(()) => check.ok("saved"),
@@ -133,20 +140,16 @@ fn read(path: &Path) -> io::Result<BTreeMap<String, Value>> {
 }
 
 fn write(folder: &Path, streams: &Changes, keep_old: bool) -> io::Result<()> {
-    let (path, draft) = (folder.join(FILE), folder.join(format!("{FILE}.new")));
-    fs::create_dir_all(folder)?;
-    let mut file = File::create(&draft)?;
-    file.write_all(&serde_json::to_vec_pretty(&Document {
-        version: VERSION,
-        streams,
-    })?)?;
-    file.sync_all()?;
+    let path = folder.join(FILE);
     if keep_old && path.exists() {
-        fs::rename(
+        fs::copy(
             &path,
             folder.join(format!("{FILE}.aside-{}", WallTime::now().ms)),
         )?;
     }
-    fs::rename(draft, path)?;
-    File::open(folder)?.sync_all()
+    let version = VERSION;
+    replace_file(
+        &path,
+        &serde_json::to_vec_pretty(&Document { version, streams })?,
+    )
 }

@@ -23,7 +23,7 @@ pub(super) struct Entry<'a> {
     branches: Vec<String>,
     steps: &'a [Step],
     /// Only their kinds, because their settings may hold secrets.
-    sinks: Vec<String>,
+    sinks: Vec<&'static str>,
     period_ms: Option<f64>,
     paused: bool,
     /// Whether a source has been read to its end.

@@ -9,6 +9,8 @@ use crate::Message;
 
 /// Far more than one turn's records make, unless a step multiplies them by thousands.
 const MAX_HELD_BYTES: usize = 32 << 20;
+/// For a sink that no source waits for.
+const MAX_WAITING: usize = 8192;
 
 /// Roughly the memory that a message takes.
 fn weight(message: &Message) -> usize {
@@ -19,7 +21,7 @@ pub(super) struct Outlet {
     edge: ActorPublisher<Message>,
     waiting: VecDeque<Message>,
     waiting_bytes: usize,
-    /// Whether a source waits for this sink. If so, what finds no room is held and not dropped.
+    /// Whether a source waits for this sink. If so, only bytes limit what is held.
     pub holds: bool,
 }
 
@@ -37,7 +39,10 @@ impl Outlet {
     pub fn push(&mut self, message: Message) {
         self.waiting_bytes += weight(&message);
         self.waiting.push_back(message);
-        while self.waiting_bytes > MAX_HELD_BYTES {
+        while self.waiting_bytes > MAX_HELD_BYTES
+            || (!self.holds && self.waiting.len() > MAX_WAITING)
+        {
+            // The edge makes room by dropping its oldest, and counts that.
             self.pass(1);
         }
     }
@@ -50,7 +55,7 @@ impl Outlet {
     pub fn flush(&mut self, cx: &mut Context<'_>) {
         while self.is_full() {
             let all = self.waiting.len();
-            match if self.holds { self.edge.room() } else { all } {
+            match self.edge.room() {
                 0 if self.edge.poll_room(cx).is_pending() => return,
                 room => self.pass(room.clamp(1, all)),
             }

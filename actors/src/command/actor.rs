@@ -25,6 +25,7 @@ use crate::monitor::{Counter, Monitor};
 use crate::recording::Tape;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+const STALE_AFTER: Duration = Duration::from_millis(500);
 const NO_ROBOT: &str = "this node has no [robot] section";
 
 /// Makes the named actor panic, or says why not.
@@ -71,7 +72,7 @@ impl Commands {
         };
         // Motion that queued during a restart is stale, and is refused by being dropped.
         for input in waiting {
-            if !matches!(&input, Input::Request(request, _) if language::is_motion(&request.name, &request.payload))
+            if !matches!(&input, Input::Request(request, ..) if language::is_motion(&request.name, &request.payload))
             {
                 commands.receive(input, ctx);
             }
@@ -217,7 +218,17 @@ impl Actor for Commands {
 impl Receive<Input> for Commands {
     fn receive(&mut self, input: Input, _: &mut Context<Self>) {
         match input {
-            Input::Request(request, answer) => {
+            Input::Request(request, queued, answer)
+                if queued.elapsed() > STALE_AFTER
+                    && language::is_motion(&request.name, &request.payload) =>
+            {
+                self.refused.inc();
+                drop(
+                    answer
+                        .send(request.refusal("the node was held up, so the motion may be stale")),
+                );
+            }
+            Input::Request(request, _, answer) => {
                 // Not in the actor's context, so that a restart leaves nobody unanswered.
                 actix::spawn(self.answer(request).map(|reply| drop(answer.send(reply))));
             }

@@ -125,12 +125,14 @@ pub fn is_motion(name: &str, payload: &[u8]) -> bool {
     matches!(parse(name, payload).command, Ok((Command::Move(_), _)))
 }
 
+/// What a pipeline may send, to this node or another.
+pub(crate) const RULE_COMMANDS: [&str; 5] = ["stop", "estop", "poll_rate", "start", "pause"];
+
 /// Checks a command that a pipeline is to send.
 pub(crate) fn check_rule(name: &str, payload: &[u8]) -> Result<(), String> {
-    if !is_stop(name) && !matches!(name, "poll_rate" | "start" | "pause") {
-        return Err(format!(
-            "a pipeline may send stop, estop, poll_rate, start or pause, but not `{name}`"
-        ));
+    if !RULE_COMMANDS.contains(&name) {
+        let allowed = RULE_COMMANDS.join(", ");
+        return Err(format!("a pipeline may send {allowed}, but not `{name}`"));
     }
     let arguments = object(payload)?;
     match is_stop(name) {
@@ -189,7 +191,8 @@ fn take_id(arguments: &mut Arguments) -> Result<Option<Arc<str>>, String> {
     }
 }
 
-fn read<T: DeserializeOwned>(arguments: impl Into<Value>) -> Result<T, String> {
+/// Every pipeline that comes as JSON is read here, because each other way costs 0.2 MB of code.
+pub fn read<T: DeserializeOwned>(arguments: impl Into<Value>) -> Result<T, String> {
     serde_path_to_error::deserialize(arguments.into()).map_err(|error| {
         let message = with_suggestion(&error.inner().to_string());
         match error.path().iter().next() {

@@ -18,6 +18,8 @@ const EVICTIONS: u32 = 3;
 const PROBES_PER_TIMEOUT: u32 = 8;
 /// What has already arrived on a link that is given up is still read, in case it holds a stop.
 const READ_OVERDUE: usize = 1000;
+/// After a freeze, timers ring before the socket is seen to be readable.
+const GRACE: Duration = Duration::from_millis(10);
 
 /// Sessions with one broker, one after another.
 pub struct Connection<Tag> {
@@ -26,11 +28,12 @@ pub struct Connection<Tag> {
     check: Option<Check>,
     link: Option<Link<Tag>>,
     up_since: Option<Instant>,
-    /// Events read since the link fell behind by its timeout.
-    read_overdue: usize,
+    /// Events read since the link fell behind by its timeout, and the wait for more.
+    overdue: Option<(usize, Pin<Box<Sleep>>)>,
     /// The latest refusal by the broker, and when health may forget it.
     refusal: Option<(String, Instant)>,
     evictions: u32,
+    lost: u64,
     backoff: Backoff,
     /// While down, the next attempt. While up, the next look at the link, if one is needed.
     timer: Option<Pin<Box<Sleep>>>,
@@ -45,9 +48,10 @@ impl<Tag> Connection<Tag> {
             check,
             link: None,
             up_since: None,
-            read_overdue: 0,
+            overdue: None,
             refusal: None,
             evictions: 0,
+            lost: 0,
             backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(5)),
             timer: None,
         }
@@ -100,6 +104,11 @@ impl<Tag> Connection<Tag> {
         }
     }
 
+    /// How many QoS 0 messages went down unwritten with a link, since the last call.
+    pub fn take_lost(&mut self) -> u64 {
+        std::mem::take(&mut self.lost)
+    }
+
     /// Takes leave of the broker. A [`LinkEvent::Down`] follows, which health does not hear of.
     pub fn disconnect(&mut self) {
         self.check = None;
@@ -123,12 +132,7 @@ impl<Tag> Connection<Tag> {
             .link
             .get_or_insert_with(|| Link::connect(&self.broker, &self.session));
         let event = link.poll(cx);
-        self.read_overdue = if self.lag() > self.broker.link_timeout {
-            self.read_overdue + 1
-        } else {
-            0
-        };
-        if self.read_overdue > if event.is_pending() { 0 } else { READ_OVERDUE } {
+        if self.must_give_up(event.is_pending(), cx) {
             return Poll::Ready(self.fail(Failure::Other("the broker does not answer".into())));
         }
         let event = ready!(event);
@@ -141,6 +145,18 @@ impl<Tag> Connection<Tag> {
             Ok(event) => event,
             Err(failure) => self.fail(failure),
         })
+    }
+
+    fn must_give_up(&mut self, is_drained: bool, cx: &mut Context<'_>) -> bool {
+        if self.lag() <= self.broker.link_timeout {
+            self.overdue = None;
+            return false;
+        }
+        let (read, grace) = self
+            .overdue
+            .get_or_insert_with(|| (0, Box::pin(sleep(GRACE))));
+        *read += 1;
+        *read > READ_OVERDUE || (is_drained && grace.as_mut().poll(cx).is_ready())
     }
 
     fn look_at_link(&mut self) {
@@ -188,7 +204,7 @@ impl<Tag> Connection<Tag> {
                 reason
             }
         };
-        self.link = None;
+        self.lost += self.link.take().map_or(0, |link| link.unwritten_qos0());
         self.timer = Some(Box::pin(sleep(self.backoff.next_delay())));
         self.report(Status::Degraded, &reason);
         LinkEvent::Down(format!("{}: {reason}", self.broker))

@@ -152,6 +152,10 @@ impl<Tag> Link<Tag> {
         self.unwritten.len() < MAX_UNWRITTEN && (!acknowledged || self.unacknowledged < self.window)
     }
 
+    pub(super) fn unwritten_qos0(&self) -> u64 {
+        self.unwritten.iter().filter(|tag| tag.is_none()).count() as u64
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.unwritten.is_empty() && self.written.is_empty()
     }

@@ -89,6 +89,7 @@ impl Mqtt {
                 }
                 LinkEvent::Down(_) => {
                     self.offline = true;
+                    self.dropped.inc_by(self.connection.take_lost());
                     self.ports.lane.rewind();
                 }
                 LinkEvent::Up => self.offline = false,

@@ -7,7 +7,7 @@ use rppal::gpio::{Gpio, IoPin, Mode, OutputPin};
 use rppal::pwm::{self, Polarity, Pwm};
 use trundle_robot::Wheels;
 
-use super::pwm::{Channel, channels, describe, explain, open_gpio};
+use super::pwm::{Channel, channels, check_no_analog_audio, describe, explain, open_gpio};
 use super::{Drv8835Config, MotorPins};
 
 /// Both motors. Dropping this stops them, but the death of the process does not.
@@ -29,6 +29,7 @@ impl Drv8835 {
     /// Takes the pins, with the motors off. This can block for seconds, while udev grants access.
     pub fn open(config: &Drv8835Config) -> Result<Self, String> {
         let channels = channels(config.pwm_pins())?;
+        check_no_analog_audio()?;
         let gpio = open_gpio()?;
         let period = Duration::from_secs_f64(1.0 / config.frequency);
         let Wheels { left, right } = Wheels::new(config.left, config.right)

@@ -105,6 +105,23 @@ fn chip_path(chip: u8) -> PathBuf {
     format!("{CHIPS}/pwmchip{chip}").into()
 }
 
+/// Before the Pi 5 the headphone socket shares the PWM, so that a sound could turn the motors.
+pub(super) fn check_no_analog_audio() -> Result<(), String> {
+    let cards = fs::read_dir("/sys/class/sound")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut names = cards.filter_map(|card| fs::read_to_string(card.path().join("id")).ok());
+    if names.any(|name| name.trim() == "Headphones") {
+        return Err(
+            "the headphone socket shares the motors' PWM; set `dtparam=audio=off` in \
+                    /boot/firmware/config.txt and reboot"
+                .into(),
+        );
+    }
+    Ok(())
+}
+
 pub(super) fn open_gpio() -> Result<Gpio, String> {
     Gpio::new().map_err(|error| match error {
         gpio::Error::PermissionDenied(path) => format!("{path}: permission denied; {JOIN_GROUP}"),
@@ -133,6 +150,7 @@ pub(super) fn describe(channels: Wheels<Channel>) -> String {
 /// Says which PWM would drive the motors, or what to mend. It changes nothing, so a node may be running.
 pub fn check_pwm(config: &Drv8835Config) -> Result<String, String> {
     let channels = channels(config.pwm_pins())?;
+    check_no_analog_audio()?;
     for channel in [channels.left, channels.right] {
         let needed = Some(channel.path("duty_cycle")).filter(|path| path.exists());
         let needed = needed.unwrap_or(chip_path(channel.chip).join("export"));

@@ -120,9 +120,13 @@ impl Recorder {
 
     fn begin(&mut self) -> McapResult<()> {
         let early_tap = lock(&self.ports.early_tap).take();
-        let records = early_tap.unwrap_or_else(|| self.ports.switch_on());
-        let events = queue(256);
+        let mut events = queue(256);
         self.ports.monitor.listen_to_events(events.outlet.clone());
+        if early_tap.is_none() {
+            // These are from before the recording.
+            waiting(&mut events).for_each(drop);
+        }
+        let records = early_tap.unwrap_or_else(|| self.ports.switch_on());
         self.session = Some(Session {
             records,
             events,

@@ -60,6 +60,10 @@ pub struct Tape {
 
 impl Tape {
     pub(crate) fn command(&self, origin: Origin, payload: &Bytes, reply: &Reply) {
+        // They change nothing, and an open dashboard asks all the time.
+        if matches!(reply.command.as_str(), "ping" | "streams") {
+            return;
+        }
         self.note(|| Note::Command {
             origin,
             payload: match payload.len() {
@@ -89,7 +93,7 @@ impl Tape {
 /// quote its sinks.
 pub(super) fn describe(origin: Origin, payload: &[u8], reply: &Reply) -> Value {
     let mut arguments: Map<String, Value> = serde_json::from_slice(payload).unwrap_or_default();
-    arguments.retain(|_, value| !value.is_object() && !value.is_array());
+    arguments.retain(|_, value| reply.ok && !value.is_object() && !value.is_array());
     json!({
         "command": reply.command,
         "arguments": arguments,

@@ -9,6 +9,7 @@ use trundle_analytics::{Problem, Record, Slot};
 use super::Qos;
 use super::topic::Template;
 use crate::Message;
+use crate::command::RULE_COMMANDS;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -43,6 +44,15 @@ impl MqttSink {
         let command = template.as_ref().filter(|topic| {
             topic.literal(0).is_none_or(|root| root == "trundle") && topic.literal(2) == Some("cmd")
         });
+        // A record may be old, retained or read again, and none of those may move a robot.
+        let is_harmless = |name| RULE_COMMANDS.contains(&name);
+        if command.is_some_and(|topic| !topic.literal(3).is_some_and(is_harmless)) {
+            let why = format!(
+                "a pipeline may send only the commands {}",
+                RULE_COMMANDS.join(", ")
+            );
+            return Err(Problem::new(["topic"], why));
+        }
         // The outbox delivers late and out of order, which only a stop can bear.
         let may_wait =
             command.is_none_or(|topic| matches!(topic.literal(3), Some("stop" | "estop")));
@@ -79,8 +89,21 @@ impl MqttSink {
     /// Whether a source with this topic filter would take its messages for another node's.
     pub fn comes_back_on(&self, filter: &str) -> bool {
         let is_bare = self.addresser("own").is_ok_and(|sink| !sink.has_envelope);
-        is_bare && (self.topic.as_ref()).is_some_and(|topic| rumqttc::matches(topic, filter))
+        is_bare && (self.topic.as_ref()).is_some_and(|topic| may_match(topic, filter))
     }
+}
+
+/// Whether some values of its fields make `template` fit `filter`.
+fn may_match(template: &str, filter: &str) -> bool {
+    let mut levels = template.split('/');
+    for wanted in filter.split('/') {
+        match levels.next() {
+            _ if wanted == "#" => return true,
+            Some(level) if wanted == "+" || level == wanted || level.contains('{') => {}
+            _ => return false,
+        }
+    }
+    levels.next().is_none()
 }
 
 impl Addresser {

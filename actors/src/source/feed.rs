@@ -12,7 +12,7 @@ use trundle_streams::{ActorPublisher, ActorSubscriber, Overflow};
 
 use crate::monitor::{Monitor, lock};
 
-const RECORDS: usize = 2048;
+const RECORDS: usize = 512;
 
 /// What Analytics must know of a source.
 #[derive(Clone, Copy, Debug)]

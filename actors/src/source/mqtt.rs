@@ -14,6 +14,8 @@ use crate::mqtt::{Broker, Connection, LinkEvent, Session};
 
 /// A broker holds a burst for a while. Beyond that, one stuck sink must not starve the others.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// For a kept session it holds what is not acknowledged, so waiting loses nothing.
+const KEPT_PATIENCE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,7 +33,9 @@ pub struct MqttSource {
 impl Kind for MqttSource {
     fn nature(&self) -> Nature {
         Nature {
-            patience: PATIENCE,
+            patience: self
+                .keep_session
+                .map_or(PATIENCE, |kept| kept.clamp(PATIENCE, KEPT_PATIENCE)),
             ..Nature::live("mqtt")
         }
     }
@@ -83,14 +87,14 @@ struct Messages {
 impl Input for Messages {
     fn poll(&mut self, intake: &mut Intake, cx: &mut Context<'_>) -> Poll<()> {
         if let LinkEvent::Message(message) = ready!(self.connection.poll(cx)) {
-            let topic = String::from_utf8_lossy(&message.topic);
+            let topic = str::from_utf8(&message.topic).unwrap_or_default();
             if message.payload.starts_with(self.own.as_bytes())
                 || topic.starts_with(&self.own_telemetry)
             {
                 let why = "this node's own message is skipped, as it could go round for ever";
                 intake.feed.reject(why);
             } else {
-                intake.message(&message.payload, Some(&topic));
+                intake.message(&message.payload, Some(topic));
             }
         }
         Poll::Ready(())

@@ -135,6 +135,14 @@ impl Field {
         }
     }
 
+    /// Gives this as the reason for the rejection that follows.
+    #[cold]
+    pub fn complain(&self, fault: &str) {
+        self.context
+            .ledger
+            .explain(&format!("`{}` {fault}", self.name));
+    }
+
     /// What keeps the field from being a number, if anything does.
     pub fn fault(&mut self, record: &Record) -> Option<String> {
         let (slot, value) = (self.slot(record.layout()), self.value(record));

@@ -101,10 +101,14 @@ impl<S> Pipeline<S> {
 
     /// Tells each stage in turn that time has passed, or that input has `ended`.
     pub fn wake(&mut self, now: Time, ended: bool, queue: &mut Queue) {
+        // What it took in before a pause must not be lost at the end.
+        let paused = self.paused;
+        self.paused &= !ended;
         self.run(now, queue, |run, period, steps| {
             run.wake(period, steps, ended);
             run.wake_steps(steps, ended);
         });
+        self.paused = paused;
     }
 
     pub fn deadline(&self) -> Option<Time> {

@@ -69,7 +69,7 @@ impl<T, R: Rule<T>, L: Locate<T>> Keyed<T, R, L> {
     #[cold]
     fn open_lane(&mut self, key: L::Key, item: &T, now: Time) -> Option<usize> {
         let caps = *self.outbox.ledger.caps();
-        if self.lanes.len() >= caps.keys {
+        if self.lanes.len() >= caps.keys || self.outbox.ledger.is_full() {
             self.sweep(caps.key_idle.unwrap_or(GIVES_WAY_AFTER), now);
         }
         if self.lanes.len() >= caps.keys {

@@ -9,6 +9,8 @@ use crate::expr::{Context, Field};
 use crate::stages::{Locate, Side, Stamp};
 use crate::{Record, Value};
 
+const MAX_KEY: usize = 1024;
+
 pub(super) trait HasRecord {
     fn record(&self) -> &Record;
 }
@@ -78,6 +80,10 @@ impl ByFields {
                 }
                 Value::Text(text) => key.bytes.extend_from_slice(text.as_bytes()),
                 value => value.write_json(&mut key.bytes),
+            }
+            if key.bytes.len() > MAX_KEY {
+                field.complain(&format!("makes a key of over {MAX_KEY} bytes"));
+                return None;
             }
             // No UTF-8 text has this byte.
             key.bytes.push(0xFF);

@@ -402,7 +402,7 @@ fn check_extent(extent: Extent, key: &str) -> Built<()> {
 /// Becoming known or unknown is a move, and so is any change in what is not a number.
 fn has_moved(old: &Value, new: &Value, tolerance: f64) -> bool {
     let distance = (to_number(new) - to_number(old)).abs();
-    if distance.is_nan() || (tolerance == 0.0 && matches!(new, Value::Json(_))) {
+    if distance.is_nan() || (tolerance == 0.0 && matches!(new, Value::Json(_) | Value::Text(_))) {
         return old != new && !(old.is_unknown() && new.is_unknown());
     }
     distance > tolerance

@@ -67,7 +67,6 @@ pub struct Decoder {
     clock: Option<EventClock>,
     topic: Setter,
     rejected: Refusals,
-    bytes: u64,
     lines: u64,
     is_port: bool,
     /// When the port opened, until its first byte comes.
@@ -159,7 +158,6 @@ impl Decoder {
             clock: time.map(EventClock::new),
             topic: Setter::new(Layout::new(["topic"])),
             rejected: Refusals::default(),
-            bytes: 0,
             lines: 0,
             is_port: false,
             opened: None,
@@ -180,11 +178,6 @@ impl Decoder {
         self.rejected.first_ambiguous.as_deref()
     }
 
-    /// How many bytes it has been given.
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
     /// Says that the bytes to come are from a serial port that has just opened. An unfinished line
     /// from before is rejected, and so is a first line that was already under way.
     pub fn port_opened(&mut self, now: Time) {
@@ -202,7 +195,6 @@ impl Decoder {
 
     /// Takes the next bytes of a stream, cut anywhere. Lines end in LF, CRLF or CR.
     pub fn feed(&mut self, mut bytes: &[u8], now: Time, mut out: impl FnMut(Record)) {
-        self.bytes += bytes.len() as u64;
         if let Some(opened) = self.opened.take_if(|_| !bytes.is_empty()) {
             self.may_be_cut = now - opened < SETTLE;
         }
@@ -239,17 +231,17 @@ impl Decoder {
         now: Time,
         mut out: impl FnMut(Record),
     ) {
-        self.bytes += payload.len() as u64;
         if payload.len() > MAX_LINE {
             return self
                 .rejected
                 .all
                 .add(&format!("a message is longer than {MAX_LINE} bytes"));
         }
+        // Once, so that the records of an array share it.
+        let topic = topic.map(Value::from);
         let mut out = |mut record| {
-            if let Some(topic) = topic {
-                self.topic
-                    .set(&mut record, [Value::from(topic)].into_iter());
+            if let Some(topic) = &topic {
+                self.topic.set(&mut record, [topic.clone()].into_iter());
             }
             out(record);
         };
@@ -350,15 +342,5 @@ fn is_noise(c: char) -> bool {
 
 /// The start of `text`, quoted and safe to print.
 pub(crate) fn excerpt(text: &str) -> String {
-    const SHOWN: usize = 60;
-    let printable = |c: char| if c.is_control() { '·' } else { c };
-    let start: String = text.chars().take(SHOWN).map(printable).collect();
-    format!(
-        "`{start}{}`",
-        if text.chars().nth(SHOWN).is_some() {
-            "…"
-        } else {
-            ""
-        }
-    )
+    format!("`{}`", crate::problem::printable(text))
 }

@@ -37,6 +37,13 @@ fn a_paused_pipeline_is_silent_and_keeps_its_state() {
 }
 
 #[test]
+fn a_paused_pipeline_still_emits_what_it_holds_at_the_end() {
+    let mut rig = Rig::steps("{ batch = { every = 9, compute = { n = 'count()' } } }");
+    rig.each("x", &[1.0, 2.0]).graph.pause("p").unwrap();
+    assert_eq!(rig.each("x", &[3.0]).finish().json("p"), r#"{"n":2}"#);
+}
+
+#[test]
 fn deploying_and_removing_leave_other_pipelines_alone() {
     let config = |json| serde_json::from_str::<PipelineConfig<String>>(json).unwrap();
     let mut rig = Rig::new(

@@ -96,6 +96,13 @@ fn on_change_measures_from_the_last_record_passed() {
 }
 
 #[test]
+fn on_change_without_tolerance_tells_texts_apart_that_are_the_same_number() {
+    let mut rig = Rig::steps("{ on_change = { fields = { x = 0 } } }");
+    rig.send(r#"[{"x":"1.1"},{"x":"1.10"},{"x":"1.10"}]"#);
+    assert_eq!(rig.json("p"), r#"{"x":"1.1"} {"x":"1.10"}"#);
+}
+
+#[test]
 fn deadtime_passes_one_record_a_period() {
     let mut rig = Rig::steps("{ deadtime = '1s' }");
     assert_eq!(

@@ -177,3 +177,22 @@ fn held_records_are_capped_and_reported() {
         assert_has(stats.rejected, "max_records");
     }
 }
+
+#[test]
+fn keys_long_silent_give_their_records_up_for_a_new_one() {
+    let step = "window = { last = 5, by = 'k', compute = { n = 'count()' } }";
+    let mut rig = capped("max_records = 10", step);
+    rig.each("k", &[1.0; 5]).each("k", &[2.0; 5]);
+    rig.at(3600.0).each("k", &[3.0; 5]);
+    assert_eq!(rig.column("n")[10..], [1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+#[test]
+fn a_huge_key_is_rejected_with_the_cause() {
+    let mut rig = Rig::steps("{ on_change = { by = 'k', fields = { x = 0 } } }");
+    let stats = rig
+        .send(&format!(r#"{{"k":"{}","x":1}}"#, "k".repeat(2000)))
+        .stats();
+    assert_eq!(stats.keys, 0);
+    assert_has(stats.rejected, "a key of over 1024 bytes");
+}

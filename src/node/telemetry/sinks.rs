@@ -17,7 +17,8 @@ use super::on_new_thread;
 use crate::config::Config;
 use crate::node::crew::{Crew, Role};
 
-const MESSAGES: usize = 8192;
+/// Few, because an edge does not weigh them. More wait in Analytics, which does.
+const MESSAGES: usize = 512;
 
 /// Runs on the telemetry thread. Gives the way to the sinks, and the lanes to close at shutdown.
 pub async fn wire(

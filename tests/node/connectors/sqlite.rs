@@ -101,7 +101,7 @@ fn a_file_that_is_removed_is_made_again() {
         wait_until("the row", || {
             sender.node.metric("sink_delivered") > n as f64
         });
-        assert_eq!(query(&file, "SELECT data FROM t"), [json!({"n": n})]);
+        assert_eq!(query(&file, "SELECT data -> 'n' FROM t"), [json!(n)]);
         for name in ["a.db", "a.db-wal", "a.db-shm"] {
             std::fs::remove_file(sender.node.path(name)).unwrap();
         }

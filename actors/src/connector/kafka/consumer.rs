@@ -103,7 +103,8 @@ impl Consumer {
                 topic: self.topic.name.clone(),
                 offsets: offsets.clone(),
             });
-            self.with_file(|file| replace(file, &json?)).await?;
+            self.with_file(|file| crate::replace_file(file, &json?))
+                .await?;
             reading.saved = offsets;
         }
         Ok(())
@@ -195,13 +196,4 @@ impl Fetch for Consumer {
         reading.is_busy = !payloads.is_empty();
         Ok(payloads)
     }
-}
-
-/// A power cut leaves the old content or the new.
-fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
-    file.parent().map(fs::create_dir_all).transpose()?;
-    let draft = file.with_extension("new");
-    fs::write(&draft, content)?;
-    fs::File::open(&draft)?.sync_all()?;
-    fs::rename(draft, file)
 }

@@ -33,7 +33,7 @@ use flow::Flow;
 use outlet::Outlet;
 
 /// Metrics lag by at most this, and cost nothing per record.
-const REPORT_AFTER: Duration = Duration::from_millis(250);
+const REPORT_AFTER: Duration = Duration::from_secs(1);
 /// How long the last records may wait for their sinks at shutdown.
 const LINGER: Duration = Duration::from_secs(2);
 

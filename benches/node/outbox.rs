@@ -54,12 +54,18 @@ fn drain() {
     wait_until("the port to open", || node.metric("board_opens") >= 1.0);
     broker.signal(Signal::SIGSTOP);
     // In rounds that the disk can keep up with, so that nothing is dropped on the way.
-    for first in (0..BACKLOG).step_by(4000) {
-        let frames = (first..first + 4000).flat_map(|n| Pty::iptpi_frame(n as u32 * 10, n, n * 2));
+    for first in (0..BACKLOG).step_by(2000) {
+        let frames = (first..first + 2000).flat_map(|n| Pty::iptpi_frame(n as u32 * 10, n, n * 2));
         (&pty.board).write_all(&frames.collect::<Vec<_>>()).unwrap();
         wait_until("the round to be taken", || {
+            assert_eq!(
+                node.metric("edge_dropped_total"),
+                0.0,
+                "{}",
+                node.get("/api/graph").1
+            );
             node.metric(r#"edge_delivered_total{from="Analytics",to="Mqtt"}"#)
-                >= f64::from(first + 4000)
+                >= f64::from(first + 2000)
         });
     }
     node.end(Signal::SIGTERM);

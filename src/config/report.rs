@@ -1,9 +1,7 @@
 //! Shows a config's mistakes at their lines.
 
-use std::io::{IsTerminal, stderr};
 use std::ops::Range;
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, miette};
 use toml::de::{DeTable, DeValue};
 use trundle_actors::with_suggestion;
 use trundle_analytics::Problem;
@@ -46,14 +44,6 @@ fn locate(mut value: &DeValue, path: &[String]) -> Option<Range<usize>> {
 }
 
 fn render(name: &str, text: &str, mistakes: Vec<(String, Option<Range<usize>>)>) -> String {
-    let theme = if stderr().is_terminal() {
-        GraphicalTheme::unicode()
-    } else {
-        GraphicalTheme::none()
-    };
-    let handler = GraphicalReportHandler::new_themed(theme)
-        .with_wrap_lines(false)
-        .with_context_lines(0);
     let shown: String = text.split_inclusive('\n').map(hide_secrets).collect();
     let mut out = format!("{name} is not a valid config\n");
     for (mut message, span) in mistakes {
@@ -66,23 +56,29 @@ fn render(name: &str, text: &str, mistakes: Vec<(String, Option<Range<usize>>)>)
         {
             message.replace_range(start..=end, "***");
         }
-        let line = span.as_ref().map(|span| {
-            text.bytes()
-                .take(span.start)
-                .filter(|byte| *byte == b'\n')
-                .count()
-                + 1
-        });
-        let place = line.map_or(String::new(), |line| format!("line {line}: "));
-        let labels: Vec<_> = span.into_iter().map(LabeledSpan::underline).collect();
-        let report = miette!(labels = labels, "{place}{message}")
-            .with_source_code(NamedSource::new(name, shown.clone()));
-        out.push('\n');
-        handler
-            .render_report(&mut out, report.as_ref())
-            .expect("a String takes any write");
+        out += &match span {
+            Some(span) => underline(&shown, span, &message),
+            None => format!("\n{message}\n"),
+        };
     }
     out.trim_end().into()
+}
+
+fn underline(text: &str, span: Range<usize>, message: &str) -> String {
+    let (before, after) = text.split_at(text.floor_char_boundary(span.start));
+    let line = before.matches('\n').count() + 1;
+    let before = before.rsplit('\n').next().unwrap_or_default();
+    let after = after.lines().next().unwrap_or_default();
+    // A pasted file can be one endless line.
+    let before = &before[before.ceil_char_boundary(before.len().saturating_sub(80))..];
+    let after = &after[..after.floor_char_boundary(120)];
+    let marked = &after[..after.floor_char_boundary(span.len())];
+    let source = [before, after].concat().replace(char::is_control, " ");
+    let (indent, marks) = (
+        " ".repeat(before.chars().count()),
+        "^".repeat(marked.chars().count().max(1)),
+    );
+    format!("\nline {line}: {message}\n    {source}\n    {indent}{marks}\n")
 }
 
 /// Stars out a secret that was written where it does not belong, keeping every byte's place.

@@ -55,8 +55,9 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     }
     ensure!(
         !found.fits_poorly,
-        "no geometry near the nominal one explains these runs. Check the order of --columns (left \
-         and right above all), --ticks and ticks_per_rev, and that positions are in metres, with y to the left"
+        "no geometry near the nominal one explains these runs. Check ticks_per_rev, that positions are in \
+         metres with decimal points and y to the left, and that headings are in radians. For CSV, check \
+         --ticks and the order of --columns (left and right above all)"
     );
     ensure!(
         found.uncertainty.iter().any(Option::is_some),

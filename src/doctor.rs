@@ -44,7 +44,25 @@ pub async fn run(Options { config, port }: Options) -> anyhow::Result<()> {
         show("board", board::identify(&port).await);
     }
     if let Some(config) = config {
-        show("config", Ok(config.summary()));
+        let token = crate::http::read_token(config.http.token_file.as_deref());
+        show(
+            "config",
+            token
+                .map(|_| config.summary())
+                .map_err(|error| format!("{error:#}")),
+        );
+        for (name, source) in &config.source {
+            if let Some(port) = source
+                .kind()
+                .device()
+                .filter(|_| source.kind().nature().kind == "serial")
+            {
+                let opened =
+                    trundle_actors::serial::open(port, 9600).map(|_| "it opens".to_owned());
+                let named = |words| format!("{name} on {}: {words}", port.display());
+                show("source", opened.map(named).map_err(named));
+            }
+        }
         if let Some(robot) = &config.robot {
             show("board", board::check(robot).await);
             if robot.motors == Motors::Drv8835 {

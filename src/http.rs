@@ -32,6 +32,7 @@ use guard::Guard;
 pub use guard::HostName;
 use live::Seats;
 use socket::Hello;
+pub use token::read as read_token;
 
 pub const DEFAULT_PORT: u16 = 8080;
 const MAX_CONNECTIONS: usize = 256;

@@ -95,9 +95,11 @@ fn main() -> ExitCode {
         Command::Run(file) => {
             Config::load(&file.config).and_then(|config| block_on(node::run(config)))
         }
-        Command::Check(file) => {
-            Config::load(&file.config).map(|config| println!("ok: {}", config.summary()))
-        }
+        Command::Check(file) => Config::load(&file.config).and_then(|config| {
+            http::read_token(config.http.token_file.as_deref())?;
+            println!("ok: {}", config.summary());
+            Ok(())
+        }),
         Command::Replay(options) => replay::run(options),
         Command::Calibrate(options) => calibrate::run(options),
         Command::Analyze(options) => analyze::run(options),

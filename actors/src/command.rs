@@ -18,7 +18,7 @@ use trundle_streams::ActorPublisher;
 pub use actor::{Commands, CommandsPorts, InjectPanic};
 pub use estop::Estop;
 pub use language::{
-    Command, Deadline, MAX_PAYLOAD, StreamCommand, is_motion, is_stop, read as read_json,
+    Command, Deadline, MAX_ID, MAX_PAYLOAD, StreamCommand, is_motion, is_stop, read as read_json,
 };
 pub(crate) use language::{RULE_COMMANDS, check_rule};
 pub use recent::Recent;

@@ -120,7 +120,9 @@ pub fn open(path: &Path, baud: u32) -> Result<SerialStream, String> {
     port.open_native_async()
         .map_err(|error| match error.kind() {
             _ if !path.exists() => "no such device; is it plugged in?".into(),
-            ErrorKind::NoDevice => "in use by another program".into(),
+            ErrorKind::NoDevice => {
+                "in use by another program; close any serial monitor or other node".into()
+            }
             ErrorKind::Io(std::io::ErrorKind::PermissionDenied) => {
                 "permission denied; add this user to the `dialout` group".into()
             }

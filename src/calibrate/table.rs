@@ -55,7 +55,7 @@ pub fn check_columns(columns: &[String]) -> anyhow::Result<Vec<String>> {
 }
 
 pub fn read(name: &str, file: File, columns: &[String], ticks: Ticks) -> anyhow::Result<Run> {
-    let (mut rows, mut rejected) = decode(&file, &[])?;
+    let (mut rows, mut rejected) = decode(&file, &[], ticks)?;
     if rows.is_empty() {
         ensure!(
             !columns.is_empty(),
@@ -63,7 +63,7 @@ pub fn read(name: &str, file: File, columns: &[String], ticks: Ticks) -> anyhow:
             NEEDED.join(", ")
         );
         (&file).rewind()?;
-        (rows, rejected) = decode(&file, columns)?;
+        (rows, rejected) = decode(&file, columns, ticks)?;
     }
     let example = (rejected.latest.back()).map_or(String::new(), |why| format!(" ({why})"));
     let readable = rows.iter().filter(|row| row.ticks.is_some()).count();
@@ -81,18 +81,35 @@ pub fn read(name: &str, file: File, columns: &[String], ticks: Ticks) -> anyhow:
 }
 
 /// With no `columns`, only rows under a header that names what is needed.
-fn decode(file: &File, columns: &[String]) -> anyhow::Result<(Vec<Row>, Rejections)> {
+fn decode(file: &File, columns: &[String], ticks: Ticks) -> anyhow::Result<(Vec<Row>, Rejections)> {
     let (mut decoder, mut rows) = (Decoder::new(Format::Csv, columns, None), Vec::new());
     let keep = |rows: &mut Vec<Row>, record: Record| {
         if NEEDED.iter().all(|name| record.get(name).is_some()) {
             rows.push(Row::new(&record));
         }
     };
-    let mut file = BufReader::new(file);
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        decoder.feed(bytes, Time::ZERO, |record| keep(&mut rows, record));
-        let length = bytes.len();
-        file.consume(length);
+    // How much had been unreadable when the last row with ticks came.
+    let (mut tickless, mut unreadable_before) = (0, None);
+    for (index, line) in BufReader::new(file).split(b'\n').enumerate() {
+        let known = rows.len();
+        for bytes in [&line?[..], b"\n"] {
+            decoder.feed(bytes, Time::ZERO, |record| keep(&mut rows, record));
+        }
+        for row in &rows[known..] {
+            let unreadable = tickless + decoder.rejected().count;
+            if row.ticks.is_none() {
+                tickless += 1;
+            } else if unreadable_before
+                .replace(unreadable)
+                .is_some_and(|before| before < unreadable)
+            {
+                let line = index + 1;
+                ensure!(
+                    ticks == Ticks::Total,
+                    "the row above line {line} has no plain numbers for `left` and `right`, so its ticks would be lost"
+                );
+            }
+        }
         ensure!(rows.len() <= MAX_STEPS, "it has over {MAX_STEPS} rows");
     }
     decoder.finish(Time::ZERO, |record| keep(&mut rows, record));

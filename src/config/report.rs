@@ -30,6 +30,29 @@ pub fn problems(name: &str, text: &str, problems: &[Problem]) -> String {
     render(name, text, located.collect())
 }
 
+/// A path that begins with `~` would make a folder of that name, which is dangerous to remove.
+pub fn home_paths(text: &str) -> Vec<Problem> {
+    fn find(value: &DeValue) -> Vec<Problem> {
+        let under = |key: String, child| find(child).into_iter().map(move |it| it.under([&key]));
+        match value {
+            DeValue::String(text) if text.starts_with("~/") => {
+                vec![Problem::new(
+                    [""; 0],
+                    "only a shell knows `~`; write the whole path",
+                )]
+            }
+            DeValue::Array(list) => (list.iter().enumerate())
+                .flat_map(|(index, child)| under(index.to_string(), child.get_ref()))
+                .collect(),
+            DeValue::Table(table) => (table.iter().filter(|(key, _)| key.get_ref() != "topic"))
+                .flat_map(|(key, child)| under(key.get_ref().to_string(), child.get_ref()))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+    DeTable::parse(text).map_or(Vec::new(), |root| find(&DeValue::Table(root.into_inner())))
+}
+
 /// The span of as much of `path` as the file has.
 fn locate(mut value: &DeValue, path: &[String]) -> Option<Range<usize>> {
     let mut span = None;

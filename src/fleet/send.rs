@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail, ensure};
 use clap::Args;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep_until};
-use trundle_actors::command::{is_motion, is_stop};
+use trundle_actors::command::{MAX_ID, MAX_PAYLOAD, is_motion, is_stop};
 use trundle_actors::mqtt::Outgoing;
 use trundle_analytics::check_name;
 
@@ -44,8 +44,14 @@ pub struct Options {
 fn argument(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     // Names stay text even when they look like numbers.
-    let json = serde_json::from_str(value)
-        .ok()
+    let number = || {
+        value
+            .parse()
+            .ok()
+            .and_then(serde_json::Number::from_f64)
+            .map(Value::from)
+    };
+    let json = (serde_json::from_str(value).ok().or_else(number))
         .filter(|_| !matches!(key, "id" | "stream" | "sound"));
     Ok((key.into(), json.unwrap_or_else(|| value.into())))
 }
@@ -86,14 +92,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "--timeout is at most 1h"
     );
     let one = Some(node.as_str()).filter(|node| *node != "all");
-    let listener = Listener::connect(broker.broker()?, one, &["status", "reply", "event"]).await?;
-    let mut arguments = Map::from_iter(arguments);
+    // No mistake in its arguments holds a stop back.
+    let mut arguments =
+        checked(arguments).or_else(|error| is_stop(&command).then(Map::new).ok_or(error))?;
     // A repeated id gets its old reply, and no new event would ever come.
     ensure!(
         !wait || !arguments.contains_key("id"),
         "--wait chooses its own `id`"
     );
     arguments.entry("id").or_insert(new_id().into());
+    let listener = Listener::connect(broker.broker()?, one, &["status", "reply", "event"]).await?;
     let began = Instant::now();
     let mut exchange = Exchange {
         listener,
@@ -121,6 +129,28 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         })
         .await?;
     exchange.conclude(one.is_some())
+}
+
+/// Refuses what a node would answer without the `id`, which would look like no answer.
+fn checked(pairs: Vec<(String, Value)>) -> anyhow::Result<Map<String, Value>> {
+    /// For the `id` and the `deadline`.
+    const ROOM: usize = 128;
+    let mut arguments = Map::new();
+    for (key, value) in pairs {
+        ensure!(key != "deadline", "set the deadline with --timeout");
+        ensure!(!arguments.contains_key(&key), "`{key}` is given twice");
+        arguments.insert(key, value);
+    }
+    let id = arguments.get("id").and_then(Value::as_str);
+    ensure!(
+        id.is_none_or(|id| id.len() <= MAX_ID),
+        "`id` has at most {MAX_ID} bytes"
+    );
+    ensure!(
+        json!(arguments).to_string().len() + ROOM <= MAX_PAYLOAD,
+        "a command has at most {MAX_PAYLOAD} bytes"
+    );
+    Ok(arguments)
 }
 
 fn new_id() -> String {

@@ -42,7 +42,7 @@ pub fn choose(config: &Config, exposed: bool, monitor: &Monitor) -> anyhow::Resu
     Ok(token)
 }
 
-fn read(file: Option<&Path>) -> anyhow::Result<Option<Secret>> {
+pub fn read(file: Option<&Path>) -> anyhow::Result<Option<Secret>> {
     let place = file.map_or(VARIABLE.into(), |file| file.display().to_string());
     let found = Secret::find(VARIABLE, file)
         .with_context(|| format!("cannot read the HTTP token in {place}"))?;

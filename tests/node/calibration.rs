@@ -144,6 +144,18 @@ fn a_run_as_a_spreadsheet_saves_it_gives_the_same_geometry() {
 }
 
 #[test]
+fn a_row_of_delta_ticks_that_cannot_be_read_spoils_its_run() {
+    let run = tempfile::NamedTempFile::new().unwrap();
+    let rows = (0..9).map(|n| format!("{n},{n},0,0,{},100\n", if n == 4 { "(5)" } else { "100" }));
+    fs::write(&run, rows.collect::<String>()).unwrap();
+    let (found, report) = calibrate(OPTIODOM, &OPTIODOM_COLUMNS, &[run.path().into()]);
+    assert!(
+        found.is_none() && report.contains("above line 6"),
+        "{report}"
+    );
+}
+
+#[test]
 fn runs_that_cannot_be_right_give_the_likely_cause_and_no_geometry() {
     let backwards = s_bend().lines().rev().collect::<Vec<_>>().join("\n");
     for (columns, text, cause) in [

@@ -29,6 +29,19 @@ fn a_config_error_shows_its_line_its_cause_and_the_nearest_name() {
     let robot_and = |more: &str| format!("{ROBOT}{more}");
     let cases = [
         (
+            "[node]\nstate_dir = '~/state'\n".into(),
+            ["line 2", "write the whole path"],
+        ),
+        ("[outbox]\nmax_size = '500'\n".into(), ["line 2", "100 kB"]),
+        (
+            "[http]\ntoken_file = '/dev/null'\n".into(),
+            ["HTTP token", "16 or more"],
+        ),
+        (
+            "[mqtt]\nlink_timeout = 2\n".into(),
+            ["line 2", "such as \"2s\""],
+        ),
+        (
             "[node]\nid = \"r1\"\n[mqt]\n".into(),
             ["line 3", "Did you mean `mqtt`"],
         ),

@@ -14,7 +14,7 @@ use crate::{Identity, with_suggestion};
 
 /// The largest payload that a command may have.
 pub const MAX_PAYLOAD: usize = 64 << 10;
-const MAX_ID: usize = 128;
+pub const MAX_ID: usize = 128;
 const MAX_PERIOD_MS: f64 = 86_400_000.0;
 const MAX_COORDINATE: f64 = 1e7;
 

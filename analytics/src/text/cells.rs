@@ -88,9 +88,13 @@ fn plain_value(cell: &str) -> Value {
         _ if cell.is_empty() || number::is_no_number(cell) => Value::Null,
         _ if cell.eq_ignore_ascii_case("true") => true.into(),
         _ if cell.eq_ignore_ascii_case("false") => false.into(),
-        _ => cell.into(),
+        _ => (cell.strip_prefix('−'))
+            .and_then(|digits| number::plain(&format!("-{digits}")))
+            .unwrap_or_else(|| cell.into()),
     })
 }
+
+const ADVICE: &str = "save numbers with a decimal point and no thousands separator";
 
 /// Reads the values of one table, learning its decimal mark from numbers that can be read only one way.
 #[derive(Default)]
@@ -133,6 +137,17 @@ impl Notation {
                     [None, Some(_)] if cell.contains(',') => Some(','),
                     _ => None,
                 };
+                if self
+                    .mark
+                    .zip(self.assumed)
+                    .is_some_and(|(mark, assumed)| mark != assumed)
+                {
+                    self.assumed = None;
+                    return Err(format!(
+                        "{} is ambiguous: the rows above it were read with another decimal mark; {ADVICE}",
+                        excerpt(&cell)
+                    ));
+                }
             }
         }
         let separator = cells.separator;
@@ -159,13 +174,13 @@ impl Notation {
     fn settle(&mut self, cell: &str, separator: char) -> Result<char, String> {
         let own = if cell.contains('.') { '.' } else { ',' };
         match self.mark {
-            Some(mark) if self.assumed.is_none_or(|assumed| assumed == mark) => Ok(mark),
+            Some(mark) => Ok(mark),
             // Programs print points, and semicolons are what go with decimal commas.
             None if (own == '.' || separator == ';') && *self.assumed.get_or_insert(own) == own => {
                 Ok(own)
             }
             _ => Err(format!(
-                "{} is ambiguous: it could be a fraction or thousands; save numbers with a decimal point and no thousands separator",
+                "{} is ambiguous: it could be a fraction or thousands; {ADVICE}",
                 excerpt(cell)
             )),
         }

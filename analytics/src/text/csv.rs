@@ -18,9 +18,25 @@ const NOT_A_READING: &str = "it is not a reading";
 const NO_HEADER: &str = "no header above it has as many cells; if there is none, set `columns`";
 const UNITS: &[&str] = &[
     "s", "ms", "us", "m", "mm", "cm", "kg", "C", "V", "mV", "mA", "Pa", "hPa", "Hz", "deg", "rad",
-    "rpm", "ppm",
+    "rpm", "ppm", "sec", "seconds", "metres", "meters", "celsius", "degrees", "radians", "percent",
 ];
-const TOTALS: &[&str] = &["total", "totals", "sum", "average", "mean", "grand total"];
+const TOTALS: &[&str] = &[
+    "total",
+    "totals",
+    "sum",
+    "average",
+    "mean",
+    "grand total",
+    "avg",
+    "median",
+    "min",
+    "max",
+    "minimum",
+    "maximum",
+    "count",
+    "stdev",
+    "std dev",
+];
 
 /// A line that waits.
 struct Kept {

@@ -9,6 +9,7 @@ pub(crate) mod number;
 mod plotter;
 mod shapes;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -97,6 +98,7 @@ struct Line<'a> {
     may_be_cut: bool,
 }
 
+const NOT_UTF8: &str = "it is not UTF-8; in a spreadsheet, save it as \"CSV UTF-8\"";
 const CUT: &str = "its start may be missing";
 
 /// What every reason says that is about a choice only the user can make.
@@ -140,7 +142,7 @@ impl Output<'_> {
             number => format!("line {number}: {reason}: {text}"),
         };
         self.rejected.all.add(&message);
-        if reason.contains(AMBIGUOUS) {
+        if reason.contains(AMBIGUOUS) || reason == NOT_UTF8 {
             self.rejected.first_ambiguous.get_or_insert(message);
         }
     }
@@ -259,6 +261,7 @@ impl Decoder {
             may_be_cut: false,
         };
         match &mut self.reader {
+            _ if matches!(text, Cow::Owned(_)) => output.reject(line(&text), NOT_UTF8),
             Reader::Json(json) => json.message(line(&text), output),
             reader => text
                 .split(['\n', '\r'])
@@ -292,9 +295,12 @@ impl Decoder {
         if std::mem::take(&mut self.too_long) {
             output.reject(line, &format!("it is longer than {MAX_LINE} bytes"));
         } else if !self.is_port {
-            match line.text.bytes().filter(|byte| *byte == 0).count() > line.text.len() / 3 {
-                true => output.reject(line, "it is binary or UTF-16; save the file as UTF-8"),
-                false => self.reader.line(line, output),
+            if line.text.bytes().filter(|byte| *byte == 0).count() > line.text.len() / 3 {
+                output.reject(line, "it is binary or UTF-16; save the file as UTF-8");
+            } else if let Cow::Owned(_) = text {
+                output.reject(line, NOT_UTF8);
+            } else {
+                self.reader.line(line, output);
             }
         } else if let Some((_, after_noise)) = line
             .text
@@ -324,8 +330,9 @@ impl Reader {
     }
 }
 
+/// Owned only if the bytes are not UTF-8.
 #[inline]
-fn to_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+fn to_text(bytes: &[u8]) -> Cow<'_, str> {
     // Validating alone is several times quicker than the lossy conversion's own scan.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
 }

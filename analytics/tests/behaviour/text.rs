@@ -284,3 +284,20 @@ fn millis_counts_on_when_it_wraps_but_not_when_the_board_reboots() {
         [9000, 20, 2_000_000_000, 4_294_967_290, 4_294_967_300]
     );
 }
+
+#[test]
+fn what_would_be_misread_in_silence_is_an_ambiguity() {
+    for (text, cause) in [
+        (&b"room,t\nB\xfcro,1\n"[..], "line 2: it is not UTF-8"),
+        (b"a;b\n1.013;6\n1.020,5;7\n", "another decimal mark"),
+    ] {
+        let mut decoder = decoder(Format::Csv, &[]);
+        decoder.feed(text, Time::ZERO, drop);
+        assert_has(decoder.ambiguity(), cause);
+    }
+    let typeset = "t,v\nseconds,celsius\n1,−3.5\nMax,−3.5\n";
+    assert_eq!(
+        read(decoder(Format::Csv, &[]), typeset),
+        ("{'t':1,'v':-3.5}".into(), 2)
+    );
+}

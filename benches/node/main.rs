@@ -6,6 +6,7 @@ mod measure;
 mod outbox;
 mod peers;
 mod replay;
+mod scaling;
 mod soak;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/node/support/mod.rs"]
@@ -20,6 +21,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("footprint", footprint::run),
     ("outbox", outbox::run),
     ("peers", peers::run),
+    ("scaling", scaling::run),
     ("soak", soak::run),
     ("replay", replay::run),
 ];

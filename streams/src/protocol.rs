@@ -1,7 +1,6 @@
 //! The demand protocol of Reactive Streams, with elements delivered in batches.
 
 use std::sync::Arc;
-use std::vec::Drain;
 
 use crate::Error;
 
@@ -17,7 +16,9 @@ pub trait Subscriber<T>: Send {
     fn on_subscribe(&mut self, subscription: Arc<dyn Subscription>);
 
     /// Delivers everything that is both queued and requested. A batch is never empty.
-    fn on_next(&mut self, batch: Drain<'_, T>);
+    ///
+    /// Drain it, or swap it for an empty `Vec`. Whatever is left in it is dropped.
+    fn on_next(&mut self, batch: &mut Vec<T>);
 
     /// Ends the stream with a failure.
     fn on_error(&mut self, error: Error);

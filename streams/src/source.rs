@@ -4,6 +4,7 @@ mod ticks;
 
 use std::pin::Pin;
 use std::task::Poll;
+use std::{mem, vec};
 
 use futures::Stream;
 use futures::stream::{Once, once};
@@ -58,7 +59,18 @@ impl<S: Stream> Feed for Polled<S> {
 }
 
 /// The inside of a source that reads an edge. An edge has one reader, so this is not `Clone`.
-pub struct Edge<T>(ActorSubscriber<T>);
+pub struct Edge<T> {
+    subscriber: ActorSubscriber<T>,
+    /// The subscriber's batch, in a form that is quicker to go through than a ring.
+    batch: vec::IntoIter<T>,
+}
+
+impl<T> Edge<T> {
+    /// Gives the subscriber its allocation back, with whatever is left in it.
+    fn return_batch(&mut self) {
+        self.subscriber.batch = mem::take(&mut self.batch).collect();
+    }
+}
 
 impl<T> Feed for Edge<T> {
     type Item = T;
@@ -67,21 +79,31 @@ impl<T> Feed for Edge<T> {
     fn feed(&mut self, turn: &Turn, out: &mut impl FnMut(T) -> bool) -> Step {
         let mut left = turn.slice();
         loop {
-            match self.0.poll_fill(&turn.context()) {
-                Poll::Ready(None) if left == 0 => return turn.pause(),
-                Poll::Ready(None) => {}
-                Poll::Ready(Some(end)) => return Step::Ended(end),
-                Poll::Pending => return Step::Waiting,
-            }
-            // No call is left in this loop, so the queue's position can stay in registers.
-            let count = left.min(self.0.batch.len());
+            let count = left.min(self.batch.len());
             left -= count;
-            for _ in 0..count {
-                if !self.0.batch.pop_front().is_some_and(&mut *out) {
-                    return Step::Full;
+            if !self.batch.by_ref().take(count).all(&mut *out) {
+                return Step::Full;
+            }
+            if self.batch.len() == 0 {
+                self.return_batch();
+                let filled = self.subscriber.poll_fill(&turn.context());
+                self.batch = Vec::from(mem::take(&mut self.subscriber.batch)).into_iter();
+                match filled {
+                    Poll::Ready(None) => {}
+                    Poll::Ready(Some(end)) => return Step::Ended(end),
+                    Poll::Pending => return Step::Waiting,
                 }
             }
+            if left == 0 {
+                return turn.pause();
+            }
         }
+    }
+}
+
+impl<T> Drop for Edge<T> {
+    fn drop(&mut self) {
+        self.return_batch();
     }
 }
 
@@ -157,7 +179,8 @@ impl<T: Send + 'static> Source<Edge<T>> {
     /// assert_eq!(Source::subscriber(subscriber).first().await?, Some("ready"));
     /// # }
     /// ```
-    pub fn subscriber(subscriber: ActorSubscriber<T>) -> Self {
-        Self(Edge(subscriber))
+    pub fn subscriber(mut subscriber: ActorSubscriber<T>) -> Self {
+        let batch = Vec::from(mem::take(&mut subscriber.batch)).into_iter();
+        Self(Edge { subscriber, batch })
     }
 }

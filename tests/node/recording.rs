@@ -1,5 +1,7 @@
 //! Recording a live node, and replaying it.
 
+mod download;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -191,7 +193,8 @@ fn a_file_opens_up_to_a_kill_a_cut_or_damage() {
     let mut rig = Rig::start(RECORD);
     follow_the_line(&rig);
     let files = recordings(&rig.node);
-    let on_disk = || recorded("/streams/odometry", &files).len();
+    let on_disk =
+        || replay(&["--export", "odometry"], &files).map_or(0, |poses| poses.lines().count());
     let early = wait_for("poses on disk", || Some(on_disk()).filter(|n| *n > 0));
     let early_size = fs::metadata(&files[0]).unwrap().len() as usize;
     wait_until("more on disk", || on_disk() > early + 150);
@@ -353,48 +356,6 @@ fn a_folder_that_cannot_be_written_degrades_health_and_leaves_the_robot_running(
     assert_eq!(node.wait_for_reason("cannot write")["status"], "degraded");
     fs::remove_file(node.path("blocked")).unwrap();
     node.wait_for_status("ok");
-}
-
-#[test]
-fn recordings_are_listed_and_served_in_ranges_and_nothing_else_is() {
-    let node = Node::start("");
-    assert_eq!(node.get("/api/recordings"), (200, "[]".into()));
-    let folder = node.path("state/recordings");
-    fs::create_dir_all(&folder).unwrap();
-    let [old, new, link] = [9, 10, 11].map(|number| format!("{number:06}-20270101T000000Z.mcap"));
-    let text: String = (0..50_000).map(|number| format!("{number:07},")).collect();
-    for name in [&old, &new, "notes.txt"] {
-        fs::write(folder.join(name), &text).unwrap();
-    }
-    std::os::unix::fs::symlink(node.path("node.toml"), folder.join(&link)).unwrap();
-
-    let listed: Vec<Value> = serde_json::from_str(&node.get("/api/recordings").1).unwrap();
-    let names: Vec<_> = listed.iter().map(|file| &file["name"]).collect();
-    assert_eq!(names, [&json!(new), &json!(old)]);
-    assert!(listed[0]["size"] == text.len() && listed[0]["modified"].is_u64());
-    assert!(node.get(&format!("/api/recordings/{new}")) == (200, text.clone()));
-    for (range, status, body) in [
-        ("bytes=8-100007", 206, &text[8..100_008]),
-        ("bytes=399992-", 206, "0049999,"),
-        ("bytes=-3", 206, "99,"),
-        ("bytes=400000-", 416, ""),
-    ] {
-        let request = ureq::get(format!("{}/api/recordings/{new}", node.url));
-        let request = request.header("Range", range).config();
-        let request = request.http_status_as_error(false).proxy(None).build();
-        let mut response = request.call().unwrap();
-        assert_eq!(response.status(), status);
-        assert!(response.body_mut().read_to_string().unwrap() == body);
-    }
-    for name in [
-        &link,
-        "notes.txt",
-        "..%2F..%2Fnode.toml",
-        "../../node.toml",
-        "%00",
-    ] {
-        assert_eq!(node.get(&format!("/api/recordings/{name}")).0, 404);
-    }
 }
 
 /// Old recordings depend on these bytes. Add to the list, and never change it.

@@ -5,7 +5,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::task::{Poll, ready};
-use std::vec::Drain;
 use std::{env, io, thread};
 
 use actix::{Actor, Context, System};
@@ -70,8 +69,8 @@ impl Subscriber<u64> for JavaSubscriber {
         println!("subscribed {}", self.id);
     }
 
-    fn on_next(&mut self, batch: Drain<'_, u64>) {
-        batch.for_each(|n| println!("next {} {n}", self.id));
+    fn on_next(&mut self, batch: &mut Vec<u64>) {
+        batch.iter().for_each(|n| println!("next {} {n}", self.id));
     }
 
     fn on_error(&mut self, error: Error) {
@@ -187,7 +186,7 @@ impl Relay {
         let subscriber = self.subscribers.get_mut(&id).expect("a known subscriber");
         match verb {
             "subscribed" => subscriber.on_subscribe(Arc::new(JavaSubscription(argument))),
-            "next" => subscriber.on_next(vec![argument].drain(..)),
+            "next" => subscriber.on_next(&mut vec![argument]),
             "error" => subscriber.on_error(Error::other(argument.to_string())),
             "complete" => subscriber.on_complete(),
             _ => panic!("unknown verb {verb}"),

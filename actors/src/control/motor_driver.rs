@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{self, Poll};
 
 use actix::{Actor, Context};
 use serde_json::{Map, json};
-use trundle_robot::{EndReason, Line, Motion, MotorCommand, Odometry, Pilot, Settings};
-use trundle_streams::{ActorPublisher, ActorSubscriber, Alarm, Clock, Receive};
+use trundle_robot::{EndReason, Ended, Line, Motion, MotorCommand, Odometry, Pilot, Settings};
+use trundle_streams::{ActorPublisher, ActorSubscriber, Alarm, Clock, Receive, spawn_poll};
 
 use super::Sample;
 use crate::command::{Estop, Order, Origin, Outcome};
@@ -64,6 +65,12 @@ struct Sender {
     origin: Origin,
 }
 
+/// What other threads are to hear. Waking one costs as much as the whole control path.
+enum News {
+    Motors(Sample),
+    Ended(Ended, Option<Arc<str>>),
+}
+
 pub struct MotorDriver {
     ports: MotorDriverPorts,
     clock: Clock,
@@ -73,6 +80,9 @@ pub struct MotorDriver {
     sender: Option<Sender>,
     /// Why the motion ends when this actor is dropped.
     last_word: EndReason,
+    news: Vec<News>,
+    /// Whether SerialReader has had its turn since the news began.
+    may_tell: bool,
 }
 
 impl MotorDriver {
@@ -90,10 +100,15 @@ impl MotorDriver {
         ports.line.attach(ctx);
         ports.odometry.attach(ctx);
         let clock = ports.monitor.identity().clock;
+        let alarm = Alarm::new(clock, ctx, Self::ring);
+        // Last, so that it sees the news of all the others.
+        spawn_poll(ctx, Self::tell_after_a_turn);
         Self {
             clock,
             pilot: ports.journal.follow(Pilot::new(&ports.settings)),
-            alarm: Alarm::new(clock, ctx, Self::ring),
+            alarm,
+            news: Vec::new(),
+            may_tell: false,
             sender: None,
             last_word: EndReason::Fault,
             ports,
@@ -144,10 +159,8 @@ impl MotorDriver {
     fn settle(&mut self, replaced: Option<Sender>) {
         if let Some(command) = self.pilot.poll_output() {
             self.ports.motors.set(command);
-            self.ports.telemetry.push(Sample::Motors {
-                command,
-                at: self.clock.elapsed(),
-            });
+            let at = self.clock.elapsed();
+            self.news.push(News::Motors(Sample::Motors { command, at }));
         }
         while let Some(ended) = self.pilot.poll_ended() {
             let sender = self
@@ -155,15 +168,37 @@ impl MotorDriver {
                 .iter()
                 .chain(&replaced)
                 .find(|sender| sender.tag == ended.tag);
-            let details = json!({
-                "id": sender.and_then(|sender| sender.id.as_deref()),
-                "command": ended.motion,
-                "reason": ended.reason.name(),
-                "detail": ended.reason.to_string(),
-            });
-            self.ports.monitor.event("motion_ended", details);
+            let id = sender.and_then(|sender| sender.id.clone());
+            self.news.push(News::Ended(ended, id));
         }
         self.alarm.set(self.pilot.deadline());
+    }
+
+    fn tell_after_a_turn(&mut self, _: &mut Context<Self>, cx: &mut task::Context<'_>) -> Poll<()> {
+        if std::mem::take(&mut self.may_tell) {
+            self.tell();
+        } else if !self.news.is_empty() {
+            self.may_tell = true;
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn tell(&mut self) {
+        for news in self.news.drain(..) {
+            match news {
+                News::Motors(sample) => self.ports.telemetry.push(sample),
+                News::Ended(ended, id) => {
+                    let details = json!({
+                        "id": id,
+                        "command": ended.motion,
+                        "reason": ended.reason.name(),
+                        "detail": ended.reason.to_string(),
+                    });
+                    self.ports.monitor.event("motion_ended", details);
+                }
+            }
+        }
     }
 }
 
@@ -206,5 +241,6 @@ impl Drop for MotorDriver {
         // First, and without the pilot, which may be what panicked.
         self.ports.motors.set(MotorCommand::STOP);
         self.stop(self.last_word);
+        self.tell();
     }
 }

@@ -284,7 +284,8 @@ impl<T> Shared<T> {
                 state.demand -= due as u64;
                 state.delivered += due as u64;
                 drop(state);
-                subscriber.on_next(batch.drain(..));
+                subscriber.on_next(&mut batch);
+                batch.clear();
                 state = lock(&self.state);
                 state.batch = batch;
                 state.subscriber = Some(subscriber);

@@ -5,7 +5,6 @@ use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{self, Poll, Waker, ready};
-use std::vec::Drain;
 
 use actix::{Actor, AsyncContext, Context};
 use futures::Stream;
@@ -295,10 +294,14 @@ impl<T: Send> Subscriber<T> for Intake<T> {
         }
     }
 
-    fn on_next(&mut self, batch: Drain<'_, T>) {
+    fn on_next(&mut self, batch: &mut Vec<T>) {
         self.signal(|inbox| {
             inbox.requested = inbox.requested.saturating_sub(batch.len());
-            inbox.items.extend(batch);
+            if inbox.items.is_empty() {
+                *batch = mem::replace(&mut inbox.items, mem::take(batch).into()).into();
+            } else {
+                inbox.items.extend(batch.drain(..));
+            }
         });
     }
 

@@ -131,10 +131,18 @@ impl<F: Feed, P: Ports<F::Item>> Operator<F> for FanOut<F::Item, P> {
         let mut step = match ports.room(turn.waker()) {
             None => Step::COMPLETED,
             Some(0) => Step::Waiting,
-            Some(room) => up.feed(turn, &mut |item| {
-                batch.push(item);
-                batch.len() < room
-            }),
+            Some(room) => {
+                // A local that cannot grow in the loop keeps its length in a register.
+                let (mut filling, most) = (std::mem::take(batch), room.min(turn.slice() + 1));
+                filling.reserve(most);
+                let step = up.feed(turn, &mut |item| {
+                    assert!(filling.len() != filling.capacity(), "fed past demand");
+                    filling.push(item);
+                    filling.len() < most
+                });
+                *batch = filling;
+                step
+            }
         };
         if !batch.is_empty()
             && let Err(error) = ports.send(batch)

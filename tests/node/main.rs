@@ -16,6 +16,7 @@ mod fleet;
 mod guard;
 mod http;
 mod hub;
+mod limits;
 mod motion;
 mod pi;
 mod recording;

@@ -200,10 +200,13 @@ impl Soak<'_> {
                 self.proxy.set(Network::Cut);
                 node.wait_for_reason("broker_commands");
                 if trouble == Trouble::FullDisk {
-                    wait_until("the disk to refuse a write", || {
+                    // SQLite first uses up the room in its log, which can take over a minute.
+                    let give_up = Instant::now() + Duration::from_secs(240);
+                    while node.health()["checks"]["outbox"]["status"] != "degraded" {
+                        assert!(Instant::now() < give_up, "the disk refuses no write");
                         self.disk.fill();
-                        node.health()["checks"]["outbox"]["status"] == "degraded"
-                    });
+                        sleep(Duration::from_millis(50));
+                    }
                 }
                 sleep(a_while);
                 self.disk.free();

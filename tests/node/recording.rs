@@ -281,6 +281,7 @@ fn a_sensor_box_replays_its_sources_through_its_own_or_another_pipeline() {
     let config = format!("{}{source}{hot}{RECORD}", broker.toml());
     let mut node = Node::start_in(folder, &config, &[]);
     hub.wait("trundle/r1/telemetry/hot", |hot| hot["data"]["c"] == 95);
+    hub.wait("trundle/r1/status", |status| status["online"] == true);
     let sink = json!({"from": "log", "to": [{"http": {"url": "http://127.0.0.1/s3cret"}}]});
     hub.command("deploy", json!({"stream": "leak", "pipeline": sink}));
     node.end(Signal::SIGTERM);

@@ -90,11 +90,14 @@ fn decode(file: &File, columns: &[String], ticks: Ticks) -> anyhow::Result<(Vec<
     };
     // How much had been unreadable when the last row with ticks came.
     let (mut tickless, mut unreadable_before) = (0, None);
-    for (index, line) in BufReader::new(file).split(b'\n').enumerate() {
+    let (mut file, mut line) = (BufReader::new(file), 1);
+    while let Some(piece) = file
+        .fill_buf()?
+        .split_inclusive(|byte| *byte == b'\n')
+        .next()
+    {
         let known = rows.len();
-        for bytes in [&line?[..], b"\n"] {
-            decoder.feed(bytes, Time::ZERO, |record| keep(&mut rows, record));
-        }
+        decoder.feed(piece, Time::ZERO, |record| keep(&mut rows, record));
         for row in &rows[known..] {
             let unreadable = tickless + decoder.rejected().count;
             if row.ticks.is_none() {
@@ -103,7 +106,6 @@ fn decode(file: &File, columns: &[String], ticks: Ticks) -> anyhow::Result<(Vec<
                 .replace(unreadable)
                 .is_some_and(|before| before < unreadable)
             {
-                let line = index + 1;
                 ensure!(
                     ticks == Ticks::Total,
                     "the row above line {line} has no plain numbers for `left` and `right`, so its ticks would be lost"
@@ -111,6 +113,9 @@ fn decode(file: &File, columns: &[String], ticks: Ticks) -> anyhow::Result<(Vec<
             }
         }
         ensure!(rows.len() <= MAX_STEPS, "it has over {MAX_STEPS} rows");
+        line += usize::from(piece.ends_with(b"\n"));
+        let length = piece.len();
+        file.consume(length);
     }
     decoder.finish(Time::ZERO, |record| keep(&mut rows, record));
     Ok((rows, decoder.rejected().clone()))

@@ -142,10 +142,9 @@ fn read(path: &Path) -> io::Result<BTreeMap<String, Value>> {
 fn write(folder: &Path, streams: &Changes, keep_old: bool) -> io::Result<()> {
     let path = folder.join(FILE);
     if keep_old && path.exists() {
-        fs::copy(
-            &path,
-            folder.join(format!("{FILE}.aside-{}", WallTime::now().ms)),
-        )?;
+        let aside = folder.join(format!("{FILE}.aside-{}", WallTime::now().ms));
+        fs::copy(&path, &aside)?;
+        fs::File::open(aside)?.sync_all()?;
     }
     let version = VERSION;
     replace_file(

@@ -134,7 +134,6 @@ impl Serialize for Sink {
     }
 }
 
-/// By hand, because an untagged enum would hide which name is wrong.
 /// Adds the sinks that need no settings to the schema.
 fn or_by_name_alone(schema: &mut schemars::Schema) {
     if let Some(forms) = schema.get_mut("oneOf").and_then(|it| it.as_array_mut()) {
@@ -142,6 +141,7 @@ fn or_by_name_alone(schema: &mut schemars::Schema) {
     }
 }
 
+/// By hand, because an untagged enum would hide which name is wrong.
 impl<'de> Deserialize<'de> for Sink {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct NameOrTable;

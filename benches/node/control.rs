@@ -20,9 +20,8 @@ use trundle_robot::board::trundle::{Command, Decoder, Packet};
 use trundle_sim::{Options, Robot};
 
 use crate::measure::{cpu, quantile};
-use crate::support::{Broker, Node, Pty};
+use crate::support::{Broker, Node, Pty, Running};
 use crate::wire::Wire;
-use relay::Relay;
 
 /// Node and relay take turns at this interval, which is half the report period.
 const GAP: Duration = Duration::from_millis(5);
@@ -73,7 +72,7 @@ pub fn run() {
 /// Plays the board and the hub, for the node and the relay alike.
 struct Bench {
     node: Node,
-    _relay: Relay,
+    _relay: Running,
     /// The node's, then the relay's.
     ptys: [Pty; 2],
     hub: Wire,
@@ -96,7 +95,7 @@ impl Bench {
         let config = broker.toml() + &options.robot_toml(&ptys[NODE].path) + more;
         Self {
             node: Node::start_in(folder, &config, &[]),
-            _relay: Relay::start(&ptys[RELAY].path, broker.port),
+            _relay: relay::start(&ptys[RELAY].path, broker.port),
             hub: Wire::connect(broker.port, &[]),
             robot: Robot::new(&options),
             decoder: Decoder::default(),

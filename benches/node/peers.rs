@@ -1,6 +1,6 @@
 //! One job in four programs: MQTT in, parse 100 bytes of JSON, filter, MQTT out at QoS 0.
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::measure::{cpu, memory, quantile};
-use crate::support::{Broker, trundle};
+use crate::support::{Broker, Running, trundle};
 use crate::wire::Wire;
 
 const CONTENDERS: [&str; 4] = ["A bare rumqttc loop", "Trundle", "Node-RED", "Edgent"];
@@ -80,15 +80,6 @@ fn command(contender: &str, port: u16, folder: &TempDir) -> Command {
         .stdout(Stdio::null())
         .stderr(Stdio::null());
     command
-}
-
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 /// Fails unless the next output is reading `n`, field for field.

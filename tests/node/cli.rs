@@ -12,7 +12,7 @@ use crate::support::{Node, Running, free_port, trundle, wait_until};
 const ROBOT: &str = "[robot]\nport = \"/dev/null\"\nprotocol = \"trundle\"\nticks_per_rev = 360\nwheel_diameter = 0.07\ntrack = 0.15\n";
 
 /// What `check` says of a config that it must refuse.
-fn complaint(config: &str) -> String {
+pub fn complaint(config: &str) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, config).unwrap();
     let output = trundle()

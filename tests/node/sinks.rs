@@ -4,9 +4,8 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::support::{Node, Rig, SensorBox, trundle, wait_for, wait_until};
+use crate::support::{Node, Rig, SensorBox, wait_for, wait_until};
 
 fn from_file(sinks: &str) -> String {
     format!(
@@ -229,19 +228,8 @@ fn sources_and_sinks_that_cannot_work_are_refused_at_their_line() {
         ),
         (to("'mqtt', 'mqtt'"), "listed twice"),
     ];
-    let folder = TempDir::new().unwrap();
-    let path = folder.path().join("node.toml");
     for (config, cause) in cases {
-        fs::write(&path, &config).unwrap();
-        let output = trundle()
-            .args(["check", "--config"])
-            .arg(&path)
-            .output()
-            .unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            !output.status.success() && said.contains(cause),
-            "{config}\n{said}"
-        );
+        let said = crate::cli::complaint(&config);
+        assert!(said.contains(cause), "{config}\n{said}");
     }
 }

@@ -20,6 +20,7 @@ use super::tape::{Note, describe};
 use super::{Folder, Switch, Writer};
 use crate::analytics::{Tapped, Taps};
 use crate::command::Order;
+use crate::control::STREAMS;
 use crate::monitor::{Check, Counter, Edge, Monitor, Status, lock};
 use crate::{Message, WallTime};
 
@@ -30,8 +31,6 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 const LONGEST_FILE: Duration = Duration::from_secs(3600);
 const LARGEST_FILE: u64 = 64_000_000;
 const RECORDS: usize = 16_384;
-/// The streams that replay works out again from the journal.
-const REPLAYED: [&str; 3] = ["odometry", "line", "motors"];
 
 #[derive(Clone)]
 pub struct RecorderPorts {
@@ -302,7 +301,8 @@ impl Recorder {
                     .sources
                     .iter()
                     .any(|name| **name == *stream);
-                writer.record(&stream, is_source && !REPLAYED.contains(&&*stream), &record)
+                // Replay works the robot's own streams out again from the journal.
+                writer.record(&stream, is_source && !STREAMS.contains(&&*stream), &record)
             }
             Thing::Note(Note::Command {
                 origin,

@@ -5,35 +5,26 @@ use std::fs::OpenOptions;
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread;
 
 use nix::fcntl::OFlag;
 use trundle_robot::Wheels;
 use trundle_robot::board::trundle;
 
+use crate::support::Running;
 use crate::wire::Wire;
 
 pub const TOPIC: &str = "trundle/relay/cmd/estop";
 
-/// The relay's process, which ends when this is dropped.
-pub struct Relay(Child);
-
-impl Relay {
-    pub fn start(pty: &Path, broker: u16) -> Self {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.arg("relay").stdout(Stdio::piped());
-        command.env("PTY", pty).env("BROKER", broker.to_string());
-        let mut child = command.spawn().unwrap();
-        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
-        Self(child)
-    }
-}
-
-impl Drop for Relay {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
+/// Starts the relay's process, and waits until it listens.
+pub fn start(pty: &Path, broker: u16) -> Running {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.arg("relay").stdout(Stdio::piped());
+    command.env("PTY", pty).env("BROKER", broker.to_string());
+    let mut child = command.spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    Running(child)
 }
 
 /// Answers any bytes from the pty with a motor command, and any message with a stop. It parses nothing.
